@@ -16,6 +16,7 @@ import pytest
 from tests import mortal
 from tests.rig import HOOK, OPS, SHOP, never, steps, until
 from tests.standins.model import Hang, Say, Use
+from wakeful.store.db import MIGRATIONS
 
 ALLOW = '[[rules]]\ntool = "refund"\nthen = "allow"'
 LOOK_REFUND_REPORT = steps(
@@ -256,12 +257,12 @@ async def test_a_newer_or_foreign_database_is_refused_and_left_alone(rig):
     await rig.start()
     await rig.stop()
     with closing(sqlite3.connect(rig.home.database)) as db:
-        assert db.execute("PRAGMA user_version").fetchone() == (1,)
+        assert db.execute("PRAGMA user_version").fetchone() == (len(MIGRATIONS),)
         db.execute("PRAGMA user_version = 99")
 
     for command in ("serve", "runs"):
         printed = await rig.cli(command)
-        assert printed.status == 1 and printed.err.endswith("knows 1; upgrade wakeful\n")
+        assert printed.status == 1 and printed.err.endswith("; upgrade wakeful\n")
 
     rig.home.database.write_text("my notes, " * 100)
     printed = await rig.cli("serve")

@@ -19,22 +19,22 @@ from wakeful.engine import alarms, composing, failover, jobs, links, notes, post
 from wakeful.engine.acting import Actor
 from wakeful.engine.dispatch import Dispatcher
 from wakeful.engine.health import Health, wake_blocked
-from wakeful.engine.kits import Kits
+from wakeful.engine.kits import Kits, Stage
 from wakeful.engine.ledger import Ledger, day_of
 from wakeful.engine.mcp import Servers, last_lists
 from wakeful.engine.ports import Ports
 from wakeful.engine.presence import Presence
 from wakeful.engine.runner import Runner
 from wakeful.engine.supervision import Supervisor
+from wakeful.engine.supply import Supplier, Suppliers
 from wakeful.engine.thinking import Thinker
 from wakeful.home import loading
 from wakeful.home.folder import Address, Home
 from wakeful.plugin import Http
-from wakeful.store import inbox, outbox, questions, runs, tallies
+from wakeful.store import inbox, outbox, questions, runs, tallies, timers
 from wakeful.store.db import Tx
 from wakeful.store.writer import Store
-from wakeful.tools.box import provided
-from wakeful.web import pages
+from wakeful.tools.box import SUPPLIED, provided
 from wakeful.web.api import Api
 from wakeful.web.server import application, listen_on, local_url
 
@@ -46,8 +46,10 @@ class Stopped(Exception):
 
 
 class Daemon:
-    def __init__(self, home: Home, config: Config, clock: Clock) -> None:
-        self.home, self.url = home, ""
+    def __init__(
+        self, home: Home, config: Config, clock: Clock, stage: Stage | None = None
+    ) -> None:
+        self.home, self.url, self._stage = home, "", stage or Stage()
         self.store = Store(home.database, clock, config)
         self.is_ready, self.must_stop = asyncio.Event(), asyncio.Event()
         self._listen = config.http.listen
@@ -60,9 +62,11 @@ class Daemon:
             self._announce: Callable[[Address], None] = stack.enter_context(self.home.locked())
             self._own_token = "" if self.store.config.http.token else self.home.token()
             await stack.enter_async_context(self.store.opened())
-            http, kits = Http(), Kits(self.home.path)
+            self.suppliers = Suppliers(lambda: _suppliers(self.ports))
+            http, kits = Http(), Kits(self.home.path, self.suppliers, self._stage)
             stack.push_async_callback(http.close)
             stack.push_async_callback(kits.close)
+            stack.push_async_callback(self.suppliers.close)
             try:
                 async with asyncio.TaskGroup() as self._tasks:
                     await self._serve(http, kits)
@@ -79,7 +83,7 @@ class Daemon:
             store, tasks, [row["key"] for row in await store.read(outbox.troubles)]
         )
         ledger = Ledger(await store.read(tallies.since, day_of(store.clock.local() - timedelta(2))))
-        ports = Ports(store, self._health, http, self.home, ledger)
+        ports = self.ports = Ports(store, self._health, http, self.home, ledger)
         actor, thinker = Actor(ports, ledger, tasks), Thinker(store, self._health, ledger)
         actor.set_grants(await store.read(questions.grants))
         runner = Runner(
@@ -88,7 +92,6 @@ class Daemon:
             thinker,
             actor,
             Presence(ports, tasks),
-            notes.Notes(store, workspace),
             workspace,
         )
         dispatcher = Dispatcher(store, self._health, runner)
@@ -99,11 +102,14 @@ class Daemon:
             tasks.create_task(store.insist(jobs.lose, id, run))
         kits.set_notes(await store.read(notes.accepted))
         store.on("notes", kits.set_notes)
+        store.on("chore", self._do_chore)
         if not await store.read(links.has_key):
             await store.insist(links.make_key)
+        if store.config.telemetry.otlp_url:
+            tasks.create_task(_trace(store))
         for id, lane in await store.read(runs.runnable):
             dispatcher.ready(id, lane)
-        async with self._listening(Api(store, self._supervisor, self.reload)):
+        async with self._listening(Api(store, self._supervisor, self.reload, self.suppliers)):
             tasks.create_task(dispatcher.run())
             tasks.create_task(alarms.ring(store))
             tasks.create_task(systemd.feed_watchdog(self._check_store))
@@ -123,7 +129,7 @@ class Daemon:
     @asynccontextmanager
     async def _listening(self, api: Api) -> AsyncIterator[None]:
         with listen_on(self._listen, self.home.config) as door:
-            app = application(api.routes() + pages.routes(self.store), self._token)
+            app = application(api, self._token)
             site = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
             await site.setup()
             try:
@@ -164,6 +170,10 @@ class Daemon:
         self._supervisor.follow_config()
         self._tasks.create_task(self._fetch_local_models())
 
+    def _do_chore(self, key: str) -> None:
+        if not self.must_stop.is_set():
+            self._tasks.create_task(self.suppliers.do(key))
+
     def _token(self) -> str:
         return self.store.config.http.token or self._own_token
 
@@ -183,10 +193,24 @@ class Daemon:
                     log.warning("model %s: %s", settings.model, describe(error))
 
 
+def _suppliers(ports: Ports) -> list[Supplier]:
+    from wakeful.engine.browsing import Browsing
+    from wakeful.engine.pruning import Pruning
+    from wakeful.engine.restored import Restored
+    from wakeful.learning.memory.lessons import Lessons
+    from wakeful.learning.memory.supplier import Remembering
+    from wakeful.learning.projects import Projects
+    from wakeful.learning.skills.supplier import Skills
+    from wakeful.learning.workflows.supplier import Habits
+
+    kinds = (notes.Notes, Remembering, Skills, Habits, Lessons, Projects)
+    return [kind(ports) for kind in (*kinds, Browsing, Restored, Pruning)]
+
+
 def _dependencies(config: Config, served: set[str]) -> dict[str, Container[str]]:
     return {
         "model": config.models,
-        "tool": {*provided(config), *config.tools, *served},
+        "tool": {*provided(config), *SUPPLIED, *config.tools, *served},
         "mcp": config.mcp,
         "channel": config.channels,
         "trigger": config.triggers,
@@ -198,8 +222,16 @@ def _look_again(tx: Tx) -> None:
     """A new configuration may have mended, lifted or removed what things were waiting for."""
     wake_blocked(tx)
     failover.rehome(tx)
+    if tx.config.limits.keep_runs:
+        timers.set_by(tx, "chore", "pruning:", tx.now + 60)
     for trigger in inbox.backlogs(tx):
         router.route(tx, trigger)
+
+
+async def _trace(store: Store) -> None:
+    from wakeful.engine import tracing
+
+    await tracing.export(store)
 
 
 def _log_message(message: Message) -> None:

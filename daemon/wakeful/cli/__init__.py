@@ -12,7 +12,10 @@ from wakeful.core.errors import ConfigError, Fatal
 from wakeful.home.folder import Home
 
 # Searched in this order, so that `serve` and the commands that only read load little else.
-MODULES = ("running", "reading", "steering", "talking", "schedule", "starter", "service", "mcp")
+MODULES = (
+    *("running", "reading", "steering", "talking", "opening", "memory", "skills", "workflows"),
+    *("schedule", "starter", "service", "mcp", "moving", "evals"),
+)
 
 
 def _groups() -> Iterator[dict[str, click.Command]]:

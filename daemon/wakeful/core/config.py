@@ -79,6 +79,39 @@ class Limits(Settings):
     """The last tenth is kept for chat and urgent work."""
     concurrent_runs: Count = 8
     """The owner's messages have one more slot of their own."""
+    keep_runs: Duration | None = None
+    """Finished runs are deleted after this long. Default: never."""
+
+
+class Learning(Settings):
+    model: str | None = None
+    """A cheaper model for reflection and consolidation. Default: the agent's."""
+    embeddings: bool = True
+    """Also search by meaning, if the extra is installed."""
+    embedding_model: str = "Xenova/all-MiniLM-L6-v2"
+    """A Hugging Face repository or a folder, with an ONNX model and its tokenizer."""
+    workflows: bool = True
+    """Offer a workflow when a trigger's runs keep taking the same path."""
+
+
+class Telemetry(Settings):
+    log_format: Literal["text", "json"] = "text"
+    otlp_url: Url | None = None
+    """Where to send OpenTelemetry traces, such as "http://127.0.0.1:4318/v1/traces"."""
+    headers: dict[str, str] = {}
+
+
+class Login(Settings):
+    site: Url
+    """The password is filled in on this origin only."""
+    username: str = ""
+    password: Secret
+
+
+class Browser(Settings):
+    executable: str | None = None
+    """Default: Chromium or Chrome, as found on PATH."""
+    logins: dict[Name, Login] = {}
 
 
 class Price(Settings):
@@ -161,6 +194,8 @@ class AgentConfig(Settings):
     """Names, addresses or ranges that `fetch` may reach although they are not public."""
     sandbox: Sandbox = Field(default_factory=Sandbox.model_construct)
     guards: Guards = Field(default_factory=Guards.model_construct)
+    reflect: bool = True
+    """Learn from this agent's runs."""
 
 
 def _command(value: object) -> object:
@@ -339,6 +374,9 @@ class Config(Settings):
     search: Search = Field(default_factory=Search.model_construct)
     transcription: Transcription | None = None
     rules: list[Rule] = []
+    learning: Learning = Field(default_factory=Learning.model_construct)
+    browser: Browser = Field(default_factory=Browser.model_construct)
+    telemetry: Telemetry = Field(default_factory=Telemetry.model_construct)
 
     @cached_property
     def secrets(self) -> Secrets:

@@ -99,7 +99,7 @@ def why_open(run: Run, model: str, system: str, tools: list[ToolSchema], window:
     if run.context.turns and not run.has_requested:
         if run.started.after_silence:
             return "silence"
-        if (opened.system, opened.tools) != (system, tools):
+        if (opened.system[: -opened.learned or None], opened.tools) != (system, tools):
             return "new instructions or tools"
     return None
 
@@ -181,6 +181,11 @@ def show_events(heard: j.Heard, started: j.Started, limit: int) -> Fitted:
 
 def with_outside(text: str, outside: str) -> str:
     return f"{text}\n\n{tagged('event', outside)}".strip() if outside else text
+
+
+def own_words(heard: j.Heard) -> str:
+    """What the owner wrote in a message, without what they passed on with it."""
+    return heard.text.partition("<event")[0].strip() if heard.tainted else heard.text
 
 
 def show_report(text: str) -> str:

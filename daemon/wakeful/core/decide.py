@@ -108,6 +108,10 @@ def _ending(run: Run) -> j.Finished | None:
         return j.Finished("done", run.task)
     if run.started.fixed and (results := [c.result for c in run.calls.values() if c.result]):
         return j.Finished("done", results[0].text)
+    for call in run.calls.values() if "ends_with" in run.started.brief else ():
+        is_last = call.proposed["name"] == run.started.brief["ends_with"]
+        if is_last and call.result and call.result.outcome == "ok":
+            return j.Finished("done", call.result.text)
     if max([trouble.crashes, *(call.crashes for call in run.calls.values())]) >= TRIES:
         return j.Finished("failed", f"The daemon died {TRIES} times during the same step.")
     if trouble.last and (trouble.last.cause == "rejected" or trouble.rejected_contexts >= TRIES):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from wakeful.core import journal as j
+from wakeful.core.context import own_words
 from wakeful.core.conversation import Call, ModelTurn, Observation
 from wakeful.core.run import Context, OpenCall, Run, Trouble, Used
 from wakeful.core.text import compact, tagged
@@ -12,7 +13,7 @@ def fold(entries: list[j.Entry]) -> Run:
     run = Run(j.Started("", ""))
     for entry in entries:
         if isinstance(entry, j.Started):
-            run = Run(entry, run.context, run.unsure, run.addresses)
+            run = Run(entry, run.context, run.unsure, run.addresses, run.said[-20:])
             _heed(run, entry.brief.get("cautions", {}))
         else:
             apply(run, entry)
@@ -125,6 +126,7 @@ def _hear(run: Run, heard: j.Heard) -> None:
     run.addresses.arrive(heard.addresses, from_owner=heard.source == "owner" and not heard.tainted)
     run.context.asked_summary |= heard.asks_summary
     run.steered |= heard.steers
+    run.lessons += heard.lessons
     run.sleeps_on_job &= not heard.steers
     if run.reply and run.reply.stop == "done":
         run.text_so_far = ""
@@ -134,6 +136,7 @@ def _hear(run: Run, heard: j.Heard) -> None:
     if heard.source in ("owner", "trigger", "agent"):
         run.task = run.task or text
     if heard.source == "owner":
+        run.said.append(own_words(heard))
         run.declined.clear()
         if run.handoff or run.finished:
             run.finished = run.given_up = None
@@ -209,6 +212,7 @@ def _check(run: Run, checked: j.Checked) -> None:
         run.screening, run.trouble.refused_input = 0, checked.fault
     elif checked.fault:
         run.failed_checks.append(checked)
+        run.setbacks += 1
         _hear(run, j.Heard("daemon", checked.fault, tainted=checked.check == "verify"))
     else:
         run.passed.add(checked.check)
@@ -219,6 +223,7 @@ def _take_result(run: Run, call: OpenCall, result: j.Returned) -> None:
     run.context.count(result.text)
     run.context.bytes_since += sum(media["tokens"] for media in result.media)
     run.context.media += result.media
+    run.setbacks += result.outcome in ("error", "denied", "declined")
     run.context.tainted |= result.tainted
     run.addresses.arrive(result.addresses)
     if result.high_risk or (call.intent and call.intent.risk != "low"):
@@ -248,5 +253,6 @@ def _take_answer(run: Run, answer: j.Answered) -> None:
     for call in run.open_calls:
         if call.asked and call.asked.question == answer.question:
             call.answer = answer
+            run.said += [answer.text] * answer.is_own
             if call.asked.kind == "approval" and answer.answer in ("no", "expired"):
                 run.declined.add(call.key)

@@ -22,6 +22,7 @@ class Route(TypedDict, total=False):
     followed: bool  # someone is watching, and the final text is sent only if they have gone
     urgent: bool
     timely: bool  # a reply or a reminder, which quiet hours do not hold
+    strict: bool  # a message that is not plainly an answer to its question is no answer
     escalate_after_s: float
     answer_within_s: float
 
@@ -37,6 +38,7 @@ class Brief(TypedDict, total=False):
     searches: int
     max_usd: float
     cautions: dict[str, list[str]]
+    ends_with: str  # a tool: once a call of it has worked, the run is done
 
 
 class Happening(TypedDict):
@@ -71,6 +73,7 @@ class Heard:
     tainted: bool = False
     addresses: list[str] = field(default_factory=list)
     asks_summary: bool = False
+    lessons: list[str] = field(default_factory=list)  # the ids of those that it holds
 
 
 @record
@@ -84,6 +87,7 @@ class Opened:
     recap: str
     tainted: bool
     done: list[str] = field(default_factory=list)
+    learned: int = 0  # how many characters at the end of `system` are memory and skills
 
 
 @record
@@ -232,6 +236,7 @@ class Answered:
     text: str
     via: str
     addresses: list[str] = field(default_factory=list)
+    is_own: bool = False  # the owner wrote it, and did not pick it from a model's options
 
 
 @record

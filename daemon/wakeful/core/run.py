@@ -109,6 +109,7 @@ class Run:
     context: Context = field(default_factory=Context)
     unsure: set[str] = field(default_factory=set)  # calls whose outcome is unknown
     addresses: Addresses = field(default_factory=Addresses)
+    said: list[str] = field(default_factory=list)  # the owner's own words in this thread
     declined: set[str] = field(default_factory=set)
     plan: str = ""
     unchecked: list[j.Heard] = field(
@@ -125,6 +126,8 @@ class Run:
     childrens_ledger: list[str] = field(default_factory=list)
     task: str = ""
     payloads: list[Json] = field(default_factory=list)
+    lessons: list[str] = field(default_factory=list)
+    setbacks: int = 0  # calls and checks that failed, and times that the owner said no
     steered: bool = False
     has_requested: bool = False
     request: j.Requested | None = None  # made, and not yet settled
@@ -147,6 +150,10 @@ class Run:
         """What makes a call ask or be refused, and so passes between parent and child."""
         addresses = {"written": self.addresses.written, "handed_out": self.addresses.handed_out}
         return {"unsure": self.unsure, "declined": self.declined, **addresses}
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self.has_requested or self.calls or self.lessons)
 
     @property
     def set_aside_usd(self) -> float:

@@ -225,6 +225,9 @@ def _situation(run: OpenRun, kit: Kit) -> Situation:
         kit.agent,
         kit.tools,
         state.started.depth,
+        run.id,
+        state.started,
+        state.said,
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from wakeful.core.breaker import PROBE_CHECK_S
 from wakeful.core.text import describe
-from wakeful.engine import intake, posting, questions, reminders, router, watches
+from wakeful.engine import intake, posting, questions, reminders, router, supply, watches
 from wakeful.store import runs, timers
 from wakeful.store.db import Tx
 from wakeful.store.writer import Store
@@ -29,6 +29,8 @@ HANDLERS: dict[timers.Kind, Callable[[Tx, str], object]] = {
     "expire": questions.expire,
     "escalate": questions.escalate,
     "schedule": reminders.fire,
+    "chore": supply.ring,
+    "backstop": supply.ring,
 }
 
 

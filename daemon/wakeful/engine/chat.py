@@ -1,8 +1,10 @@
 """What a message from the owner means: a command, an answer, or words for an agent."""
 
+import json
 import re
 from collections.abc import Callable
 from dataclasses import field
+from sqlite3 import Row
 
 from wakeful.core import context
 from wakeful.core import journal as j
@@ -96,7 +98,7 @@ def _answer(tx: Tx, said: Said) -> Taken | None:
     if (
         is_one
         and said.text.strip()
-        and (is_bare or is_reply or (still_open[0]["kind"] == "question" and not said.outside))
+        and (is_bare or is_reply or (_takes_any_words(still_open[0]) and not said.outside))
     ):
         return _settle(tx, still_open[0]["id"], said.text, said)
     if not is_bare:
@@ -109,6 +111,10 @@ def _answer(tx: Tx, said: Said) -> Taken | None:
             reply=f'Nothing was answered. Add the question\'s code: "{said.text.strip()} CODE".'
         )
     return None
+
+
+def _takes_any_words(question: Row) -> bool:
+    return question["kind"] == "question" and not json.loads(question["route"]).get("strict")
 
 
 def _in_question(tx: Tx, said: Said) -> tuple[list[str], bool]:

@@ -11,9 +11,7 @@ from wakeful.engine import family, posting, questions, reminders
 from wakeful.engine.kits import Kit
 from wakeful.engine.open_run import OpenRun
 from wakeful.plugin import AskOwner, Result, Send, Sleep
-from wakeful.plugin.tool import Accept, Plan, Reschedule, Spawn
-from wakeful.store import kept
-from wakeful.store.db import Tx
+from wakeful.plugin.tool import Change, Plan, Reschedule, Spawn
 
 
 def record(run: OpenRun, entry: j.Entry) -> None:
@@ -64,8 +62,8 @@ def take(run: OpenRun, kit: Kit, call: OpenCall, result: Result, addresses: list
                 entry = j.Slept(call.id, until)
             case Plan(text):
                 run.add(j.Planned(text))
-            case Accept(name, text):
-                run.also(_accept, name, text)
+            case Change(make):
+                run.also(make)
             case Spawn():
                 entry = _spawn(run, kit, call, effect)
     return entry
@@ -76,11 +74,6 @@ def _report(
 ) -> None:
     tainted, known = run.state.context.tainted, run.state.addresses.among(text)
     run.also(posting.post, kind, text, run.id, route, files=files, tainted=tainted, addresses=known)
-
-
-def _accept(tx: Tx, name: str, text: str) -> None:
-    kept.put(tx, "daemon", name, text)
-    tx.tell("notes", text)
 
 
 def _spawn(run: OpenRun, kit: Kit, call: OpenCall, spawn: Spawn) -> j.Entry:

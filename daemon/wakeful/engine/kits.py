@@ -1,7 +1,7 @@
 """Each agent's models, tools and prefix, made when a run first needs them."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,9 @@ from wakeful.core import journal as j
 from wakeful.core.config import AgentConfig, Config, Guards, ModelConfig
 from wakeful.core.conversation import Reply, Request, ToolSchema, Usage
 from wakeful.core.errors import Blocked, ConfigError
+from wakeful.core.messages import OWN
 from wakeful.core.records import record
+from wakeful.engine.supply import Suppliers
 from wakeful.models import Model, open_model
 from wakeful.plugin import Tool, roots
 from wakeful.tools import box, finding
@@ -25,6 +27,8 @@ class Kit:
     """The agent's own, then its fallbacks."""
     tools: dict[str, Ready]
     system: str
+    learned: str
+    """Follows `system` in a new context. A change of it alone starts none."""
     schemas: list[ToolSchema]
     further: list[ToolSchema]
     """Those that are not in the prefix."""
@@ -55,9 +59,21 @@ class Unusable:
         pass
 
 
+class Stage:
+    """A rehearsal, such as an eval, puts something else in the place of tools or models."""
+
+    def tool(self, tool: Tool) -> Tool:
+        return tool
+
+    def model(self, settings: ModelConfig) -> Model:
+        return open_model(settings)
+
+
 class Kits:
-    def __init__(self, home: Path) -> None:
-        self._home = home
+    def __init__(self, home: Path, suppliers: Suppliers, stage: Stage) -> None:
+        self._home, self.suppliers, self._stage = home, suppliers, stage
+        self._versions: list[object] = []
+        self._readied: dict[str, tuple[Tool, Ready]] = {}
         self._kits: dict[str, Kit] = {}  # by agent, for runs that have no brief
         self._toolbox: Toolbox | None = None
         self._models: dict[str, Model] = {}  # by their settings, so that they outlive a reload
@@ -69,6 +85,11 @@ class Kits:
 
     def set_notes(self, text: str) -> None:
         self._notes, self._edition = text, self._edition + 1
+
+    async def look(self) -> None:
+        """Take up what has changed in the files of memory, skills and workflows."""
+        versions = await asyncio.to_thread(lambda: [s.version() for s in self.suppliers.loaded])
+        self._versions, self._edition = versions, self._edition + (versions != self._versions)
 
     def set_served(self, server: str, tools: Sequence[Tool]) -> None:
         """The tools that an MCP server has now."""
@@ -99,50 +120,61 @@ class Kits:
     def _make(self, config: Config, started: j.Started, edition: int) -> Kit:
         if not self._toolbox or self._toolbox.config is not config:
             self._toolbox = Toolbox(config, self._home)
+        suppliers = self.suppliers.loaded
+        is_own = started.fixed or (started.trigger.startswith(OWN) and not started.parent)
+        own = self._ready(tool for each in suppliers if is_own for tool in each.own_tools())
         if started.fixed:
-            own = self._toolbox.daemons_own
-            return Kit(
-                config, AgentConfig(), {}, own, "", [], [], frozenset(), context.MOST_CHARS, edition
-            )
+            own |= self._ready(box.ALWAYS)
+            most = context.MOST_CHARS
+            return Kit(config, AgentConfig(), {}, own, "", "", [], [], frozenset(), most, edition)
         agent = _agent(config, started)
         if not (models := {m: self._model(config.models[m]) for m in config.models_of(agent)}):
             raise ConfigError(f"wakeful.toml has no [models.{agent.model}]")
-        served = (tool for name in config.mcp for tool in self._served.get(name, ()))
-        every = {tool.name: Ready(tool) for tool in served} | self._toolbox.tools
+        every = self._ready(tool for name in config.mcp for tool in self._served.get(name, ()))
+        every |= self._ready(tool for each in suppliers for tool in each.tools(config))
+        every |= self._ready(self._toolbox.tools)
         listed = None if agent.tools is None else [*agent.tools, *(t.name for t in box.ALWAYS)]
-        tools = box.chosen(box.chosen(every, listed), given := started.brief.get("tools"))
+        tools = box.chosen(box.chosen(every, listed) | own, given := started.brief.get("tools"))
         shown = box.in_prefix(tools.values(), config, are_listed=(listed, given) != (None, None))
         if further := [ready.schema for ready in tools.values() if ready not in shown]:
             shown += [every[tool.name] for tool in box.FINDERS]
             tools |= {ready.tool.name: ready for ready in shown}
-        index = finding.index(schema["name"] for schema in further)
+        index, window = finding.index(s["name"] for s in further), models[agent.model].window
         system = config.secrets.redact(context.system_prompt(agent, started, index, self._notes))
-        most_chars = context.char_limit(models[agent.model].window)
-        known = frozenset(addresses.found_in(system, bare=True))
-        schemas = [ready.schema for ready in shown]
+        sections = (s.section(tools, window) for s in suppliers if "system" not in started.brief)
+        learned = config.secrets.redact("".join(f"\n\n{text}" for text in sections if text))
+        known = frozenset(addresses.found_in(system + learned, bare=True))
+        schemas, most = [ready.schema for ready in shown], context.char_limit(window)
         return Kit(
-            config, agent, models, tools, system, schemas, further, known, most_chars, edition
+            config, agent, models, tools, system, learned, schemas, further, known, most, edition
         )
+
+    def _ready(self, tools: Iterable[Tool]) -> dict[str, Ready]:
+        made = {}
+        for tool in tools:
+            if tool.name not in self._readied or self._readied[tool.name][0] is not tool:
+                self._readied[tool.name] = tool, Ready(self._stage.tool(tool))
+            made[tool.name] = self._readied[tool.name][1]
+        return made
 
     def _model(self, settings: ModelConfig) -> Model:
         key = repr(settings)
         try:
-            self._models[key] = self._models.get(key) or open_model(settings)
+            self._models[key] = self._models.get(key) or self._stage.model(settings)
         except ConfigError as error:
             return Unusable(str(error))
         return self._models[key]
 
 
 def _is_usual(started: j.Started) -> bool:
-    return not (started.parent or started.fixed)
+    return not (started.parent or started.fixed or started.brief.keys() - {"verify"})
 
 
 def _agent(config: Config, started: j.Started) -> AgentConfig:
     if not (agent := config.agents.get(started.agent)):
         raise ConfigError(f"wakeful.toml no longer has the agent {started.agent!r}")
-    if not started.parent:
+    if "max_usd" not in (brief := started.brief):
         return agent
-    brief = started.brief
     guards = Guards(output=brief.get("output"), personal_data=agent.guards.personal_data)
     changes = {"model": brief.get("model", agent.model), "max_usd": brief["max_usd"]}
     return agent.model_copy(update={**changes, "guards": guards})

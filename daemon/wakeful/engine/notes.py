@@ -2,38 +2,51 @@
 
 import asyncio
 from contextlib import suppress
-from pathlib import Path
 
 from wakeful.core import journal as j
 from wakeful.core.errors import Rejected
 from wakeful.core.text import digest
 from wakeful.engine import family, posting, router
-from wakeful.plugin import workspace
+from wakeful.engine.kits import Kit
+from wakeful.engine.open_run import OpenRun
+from wakeful.engine.supply import Supplier
+from wakeful.plugin import Result, Tool, tool, workspace
+from wakeful.plugin.tool import Change
 from wakeful.store import inbox, kept, runs
 from wakeful.store.db import Db, Tx
-from wakeful.store.writer import Store
-from wakeful.tools.owner import NOTES, accept_notes
 
-MOST_CHARS = 8000
+NOTES, MOST_CHARS = "AGENTS.md", 8000
 
 
 def accepted(db: Db) -> str:
     return kept.get(db, "daemon", NOTES) or ""
 
 
-class Notes:
-    def __init__(self, store: Store, folder: Path) -> None:
-        self._store, self._folder = store, folder
-        self._version: object = None
+class Notes(Supplier):
+    name, _seen = "notes", object()
 
-    async def look(self) -> None:
+    def own_tools(self) -> list[Tool]:
+        return [accept_notes]
+
+    async def prepare(self, run: OpenRun, kit: Kit) -> None:
         """Have the owner asked about the file, if it is new to them."""
-        if (version := workspace.version(self._folder, NOTES)) != self._version:
-            self._version = version
+        if (version := workspace.version(self.home.workspace, NOTES)) != self._seen:
+            self._seen = version
             with suppress(Rejected):
-                file = await asyncio.to_thread(workspace.read_to_send, self._folder, NOTES)
+                file = await asyncio.to_thread(workspace.read_to_send, self.home.workspace, NOTES)
                 text = file.content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
-                await self._store.insist(_offer, text.strip())
+                await self.store.insist(_offer, text.strip())
+
+
+@tool(idempotent=True)
+async def accept_notes(text: str) -> Result:
+    """Only the daemon calls this, to ask about a changed AGENTS.md."""
+
+    def accept(tx: Tx) -> None:
+        kept.put(tx, "daemon", NOTES, text)
+        tx.tell("notes", text)
+
+    return Result(f"Accepted {NOTES}.", effects=[Change(accept)], tainted=False)
 
 
 def _offer(tx: Tx, text: str) -> None:

@@ -31,7 +31,7 @@ class OpenRun:
         self.id, self.lane = id, lane
         self.is_probe = is_probe
         """It is the one run that a paused trigger is trying."""
-        self.was_knocked = self.has_paused = self.is_child = False
+        self.was_knocked = self.has_paused = self.is_child = self.is_prepared = False
         self.kit: Kit | None = None
         self._store = store
         self._entries: list[j.Entry] = []

@@ -8,7 +8,7 @@ from sqlite3 import Row
 from wakeful.core import context
 from wakeful.core import journal as j
 from wakeful.core.config import Config
-from wakeful.core.messages import CHAT, TERMINAL, Message, MessageKind, Question
+from wakeful.core.messages import CHAT, OWN, TERMINAL, Message, MessageKind, Question
 from wakeful.core.text import new_id
 from wakeful.engine.ledger import today_in
 from wakeful.store import inbox, outbox, questions, runs, timers
@@ -128,6 +128,8 @@ def _join_chat(tx: Tx, sent: Row) -> None:
     """So that "tell me more" works. It starts no run, and waits for the owner's next message."""
     chat = f"{sent['channel']}/{sent['thread']}" if sent["thread"] else sent["channel"]
     run = runs.get(tx, sent["run"]) if sent["run"] else None
+    if run and run["trigger"].startswith(OWN):
+        return  # it may show what no prompt is to hold yet
     if not run or run["thread"] != chat:
         text, known = context.show_report(sent["text"]), json.loads(sent["addresses"])
         heard = j.Heard("report", text, tainted=bool(sent["tainted"]), addresses=known)

@@ -33,7 +33,7 @@ def answer(tx: Tx, id: str, text: str, via: str) -> Literal["taken", "settled", 
     is_own = text not in json.loads(row["options"])  # a model wrote those
     text = tx.config.secrets.redact(text)
     named = addresses.found_in(text, bare=True) if is_own else []
-    inbox.signal(tx, row["run"], j.Answered(id, meaning, text, via, named))
+    inbox.signal(tx, row["run"], j.Answered(id, meaning, text, via, named, is_own))
     return "taken"
 
 

@@ -6,8 +6,8 @@ from wakeful.core import journal as j
 from wakeful.core.config import RUNS_PER_HOUR
 from wakeful.core.errors import Rejected
 from wakeful.core.messages import CHAT
-from wakeful.store import inbox, runs, timers
-from wakeful.store.db import Tx
+from wakeful.store import inbox, kept, runs, timers
+from wakeful.store.db import Db, Tx
 
 BATCH, DEBOUNCED_BATCH = 50, 1000  # the most events that one run starts with
 
@@ -15,6 +15,8 @@ BATCH, DEBOUNCED_BATCH = 50, 1000  # the most events that one run starts with
 def route(tx: Tx, name: str) -> str | None:
     """Hand out the trigger's ripe events, as far as its limits allow. Names the last taker."""
     trigger, run = tx.config.triggers.get(name), None
+    if name != CHAT and is_paused(tx, name):
+        return None
     while event := inbox.next_ripe(tx, name):
         if event["exclusive"] and runs.live_for(tx, name, event["scope"]):
             break
@@ -30,6 +32,16 @@ def route(tx: Tx, name: str) -> str | None:
         inbox.assign(tx, run, name, event["thread"], batch)
         inbox.knock(tx, run, name)
     return run
+
+
+def is_paused(db: Db, name: str) -> bool:
+    return bool(kept.get(db, "paused", name))
+
+
+def pause(tx: Tx, name: str, paused: bool) -> None:
+    """A paused trigger keeps its events, and starts no run."""
+    kept.put(tx, "paused", name, paused or None)
+    route(tx, name)
 
 
 def tell(tx: Tx, heard: j.Heard, agent: str, thread: str | None, reply: j.Route) -> str:

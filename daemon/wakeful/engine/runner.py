@@ -15,7 +15,6 @@ from wakeful.core.text import describe, new_id
 from wakeful.engine import effects, ending, fitting, guards, questions
 from wakeful.engine.acting import Actor
 from wakeful.engine.kits import Kit, Kits
-from wakeful.engine.notes import Notes
 from wakeful.engine.open_run import Interrupted, OpenRun
 from wakeful.engine.presence import Presence
 from wakeful.engine.thinking import Thinker
@@ -32,15 +31,15 @@ class Runner:
     thinker: Thinker
     actor: Actor
     presence: Presence
-    notes: Notes
     workspace: Path
 
     async def drive(self, run: OpenRun, must_yield: Callable[[OpenRun], bool]) -> j.Finished | None:
         """Returns how the run ended, if it did."""
         try:
+            await self.kits.suppliers.ready()
             await run.load()
             if not run.state.has_requested:
-                await self.notes.look()
+                await self.kits.look()
             async with self.presence.shown(run):
                 return await self._loop(run, must_yield)
         except Exception as error:  # a fault in one run must not take the others with it
@@ -84,6 +83,8 @@ class Runner:
                 case j.Finished():
                     run.add(step)
                     run.also(ending.finish, run.id, run.state, step, run.is_probe)
+                    for supplier in self.kits.suppliers.loaded:
+                        run.also(supplier.finished, run.id, run.state)
                     await run.commit()
                     return step
 
@@ -94,6 +95,11 @@ class Runner:
                 await self._kit(run)
             except ConfigError as error:
                 return Record(j.Broken(str(error)))
+            return None
+        if not (run.is_prepared or run.state.has_begun):
+            run.is_prepared = True
+            for supplier in self.kits.suppliers.loaded:
+                await supplier.prepare(run, kit)
             return None
         with suppress(Interrupted):
             match step:
@@ -124,7 +130,7 @@ class Runner:
 
 def _hand_off(run: OpenRun, reason: str) -> None:
     started = run.state.started
-    if started.parent and ("system" in started.brief or not run.state.total.steps):
+    if "system" in started.brief or (started.parent and not run.state.total.steps):
         return run.add(j.Broken(f"It cannot go on: {reason}"))  # no yes would help; its parent may
     text = messages.handoff_text(run.state, reason)
     question = Question(new_id(8), run.id, "handoff", text, options=["yes", "no"])

@@ -43,8 +43,9 @@ class Thinker:
         if reason := _reason(run, kit, name):
             recap = context.recap(state, reason, model.window)
             done = state.context.done[-DONE_KEPT:]
+            system, tainted = kit.system + kit.learned, state.context.tainted
             run.add(
-                j.Opened(name, reason, kit.system, kit.schemas, recap, state.context.tainted, done)
+                j.Opened(name, reason, system, kit.schemas, recap, tainted, done, len(kit.learned))
             )
 
         cap = kit.config.limits.usd_per_day

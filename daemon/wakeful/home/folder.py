@@ -43,6 +43,23 @@ class Home:
         return self.path / "workspace"
 
     @property
+    def memory(self) -> Path:
+        return self.path / "memory"
+
+    @property
+    def skills(self) -> Path:
+        return self.path / "skills"
+
+    @property
+    def workflows(self) -> Path:
+        return self.path / "workflows"
+
+    @property
+    def cache(self) -> Path:
+        """What can be made again, such as the search index. A backup leaves it out."""
+        return self.path / "cache"
+
+    @property
     def _lock(self) -> Path:
         return self.path / "daemon.lock"
 
@@ -50,7 +67,8 @@ class Home:
         """Make what is missing, for the owner's eyes alone."""
         self.path.mkdir(parents=True, exist_ok=True)
         self.path.chmod(0o700)
-        self.workspace.mkdir(0o700, exist_ok=True)
+        for folder in (self.workspace, self.memory, self.skills, self.workflows):
+            folder.mkdir(0o700, exist_ok=True)
 
     def token(self) -> str:
         file = self.path / "token"

@@ -20,7 +20,7 @@ from wakeful.core.settings import Settings
 from wakeful.core.text import nearest
 from wakeful.home.folder import Home
 from wakeful.home.variables import Place, Variables, read_text
-from wakeful.tools.box import Toolbox, provided
+from wakeful.tools.box import SUPPLIED, Toolbox, provided
 
 S = TypeVar("S", bound=Settings)
 Fault = tuple[Place, str]
@@ -159,19 +159,22 @@ def _dangling(config: Config, data: dict[str, Json]) -> Iterator[Fault]:
                 yield place, f"there is no {kind} {name!r}" + nearest(name, known)
 
     built_in = provided(config)
-    tools = {*built_in, *config.tools}
+    tools = {*built_in, *SUPPLIED, *config.tools}
 
     def unmatched(globs: list[str]) -> list[str]:
-        """An MCP server's tools are known only once it runs."""
+        """The tools of MCP servers and of skills are known only once the daemon runs."""
         servers = {glob: glob.partition("__")[0] for glob in globs if "__" in glob}
         return [
-            g for g in globs if not (matching(tools, g) or matching(config.mcp, servers.get(g, "")))
+            g
+            for g in globs
+            if not (matching(tools, g) or matching([*config.mcp, "skill"], servers.get(g, "")))
         ]
 
     used = {*data.get("agents", ()), *(t.agent for t in config.triggers.values() if t.prompt)}
     yield from refer(("owner", "channels"), config.owner.channels, config.channels, "channel")
     for name, model in config.models.items():
         yield from refer(("models", name, "fallback"), [model.fallback], config.models, "model")
+    yield from refer(("learning", "model"), [config.learning.model], config.models, "model")
     for name, agent in config.agents.items():
         if name in used:
             yield from refer(("agents", name, "model"), [agent.model], config.models, "model")

@@ -15,7 +15,7 @@ from pydantic_core import to_json
 from wakeful.core.config import AgentConfig, Risk
 from wakeful.core.conversation import Json, Media, ToolSchema
 from wakeful.core.errors import Rejected
-from wakeful.core.journal import Brief
+from wakeful.core.journal import Brief, Started
 from wakeful.core.records import record
 from wakeful.plugin.base import Port
 from wakeful.plugin.http import Http
@@ -73,14 +73,13 @@ class Spawn:
 
 
 @record
-class Accept:
-    """Keep a text for later prompts. Only for a call that the owner has approved."""
+class Change:
+    """A change to the daemon's database. For wakeful's own tools: it is given the transaction."""
 
-    name: str
-    text: str
+    make: Callable[[Any], object]
 
 
-Effect = Send | AskOwner | Sleep | Reschedule | Plan | Spawn | Accept
+Effect = Send | AskOwner | Sleep | Reschedule | Plan | Spawn | Change
 
 
 @record
@@ -96,6 +95,10 @@ class Situation:
     tools: Collection[str]
     depth: int
     """0, or how many runs it is below one."""
+    run: str
+    started: Started
+    said: Sequence[str]
+    """What the owner has written in this conversation, with nothing that they passed on."""
 
 
 Assess = Callable[[Args, Situation], Risk]

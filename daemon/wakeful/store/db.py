@@ -28,6 +28,7 @@ Topic = Literal[
     "job began",
     "job ended",
     "watch",
+    "chore",
 ]
 
 

@@ -4,12 +4,19 @@ from typing import Literal
 
 from wakeful.store.db import Db, Tx
 
-Kind = Literal["wake", "route", "ripen", "expire", "escalate", "schedule"]
+Kind = Literal["wake", "route", "ripen", "expire", "escalate", "schedule", "chore", "backstop"]
 
 
 def set_at(tx: Tx, kind: Kind, key: str, at: float) -> None:
     tx.run("INSERT OR REPLACE INTO timers VALUES (?, ?, ?)", kind, key, at)
     tx.tell("timer", at)
+
+
+def set_by(tx: Tx, kind: Kind, key: str, at: float) -> None:
+    """As `set_at`, unless it is already due sooner."""
+    sql = "INSERT INTO timers VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET at = ?3 WHERE at > ?3"
+    if tx.run(sql, kind, key, at).rowcount:
+        tx.tell("timer", at)
 
 
 def cancel(tx: Tx, kind: Kind, key: str) -> None:

@@ -17,7 +17,11 @@ from wakeful.tools import commands, custom, files, finding, owner, schemas, timi
 
 ALWAYS = (owner.notify, owner.ask_owner)
 FINDERS = (finding.find_tools, finding.call_tool)
-DAEMONS_OWN = (*ALWAYS, owner.accept_notes)
+# These come from memory, skills and the like. A tool of the owner's may take such a name.
+SUPPLIED = (
+    *("remember", "recall", "load_skill", "save_skill", "install_packages"),
+    *("browser", "start_project"),
+)
 OWN_BYTES, CHOSEN_BYTES = 1500, 12_000  # of further tools in a prefix, unasked and when listed
 
 
@@ -77,12 +81,11 @@ class Toolbox:
 
     def __init__(self, config: Config, home: Path) -> None:
         self.config = config
-        self.daemons_own = {tool.name: Ready(tool) for tool in DAEMONS_OWN}
-        self.tools = {name: Ready(tool) for name, tool in provided(config).items()}
+        self.tools = [*provided(config).values()]
         for name, settings in config.tools.items():
             try:
-                self.tools[name] = Ready(custom.build(name, settings, config, home))
-                schemas.check(self.tools[name].schema["parameters"])
+                self.tools.append(custom.build(name, settings, config, home))
+                schemas.check(Ready(self.tools[-1]).schema["parameters"])
             except (Exception, SystemExit) as error:  # the owner's module may raise anything
                 raise ConfigError(f"tools.{name}: {describe(error)}") from error
         for name, agent in config.agents.items():
@@ -103,7 +106,7 @@ def chosen(tools: Mapping[str, Ready], patterns: Sequence[str] | None) -> dict[s
 
 def in_prefix(tools: Collection[Ready], config: Config, are_listed: bool) -> list[Ready]:
     """The built-in tools, and the others if they are few. The rest are found on demand."""
-    names = {tool.name for tool in built_in(config)}
+    names = {*(tool.name for tool in built_in(config)), *SUPPLIED} - config.tools.keys()
     wanted = [ready for ready in tools if are_listed or not ready.tool.on_demand]
     wanted = [ready for ready in wanted if not ready.tool.is_foreign]
     shown = [ready for ready in wanted if ready.tool.name in names]

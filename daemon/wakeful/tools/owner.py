@@ -1,10 +1,7 @@
 """The tools that speak to the owner."""
 
 from wakeful.plugin import AskOwner, Rejected, Result, Send, ToolContext, tool
-from wakeful.plugin.tool import Accept
 from wakeful.plugin.workspace import to_send
-
-NOTES = "AGENTS.md"
 
 
 def _said(text: str) -> str:
@@ -27,9 +24,3 @@ async def notify(
 async def ask_owner(question: str, options: tuple[str, ...] = (), urgent: bool = False) -> Result:
     """Ask the owner something that only they know, and wait for the answer."""
     return Result(effects=[AskOwner(_said(question), options, urgent)])
-
-
-@tool(idempotent=True)
-async def accept_notes(text: str) -> Result:
-    """Only the daemon calls this, to ask about a changed AGENTS.md."""
-    return Result(f"Accepted {NOTES}.", effects=[Accept(NOTES, text)], tainted=False)

@@ -18,10 +18,12 @@ from wakeful.core.settings import Settings
 from wakeful.core.text import iso, nearest
 from wakeful.engine import chat, family, hearing, intake, questions, router
 from wakeful.engine.supervision import Supervisor
+from wakeful.engine.supply import Suppliers
 from wakeful.plugin import Channel, Chat, Trigger, parse_json
 from wakeful.store import outbox, schedules, views
 from wakeful.store import questions as stored_questions
 from wakeful.store.writer import Store
+from wakeful.web import operating, pages
 
 S = TypeVar("S", bound=Settings)
 Words = Annotated[str, StringConstraints(pattern=r"\S")]
@@ -88,10 +90,14 @@ def query(request: web.Request, model: type[S]) -> S:
 
 class Api:
     def __init__(
-        self, store: Store, supervisor: Supervisor, reload: Callable[[], Awaitable[list[str]]]
+        self,
+        store: Store,
+        supervisor: Supervisor,
+        reload: Callable[[], Awaitable[list[str]]],
+        suppliers: Suppliers,
     ) -> None:
         self._store, self._supervisor, self._reload = store, supervisor, reload
-        self._ports = supervisor.ports
+        self._ports, self._suppliers = supervisor.ports, suppliers
         self._followers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
         store.on("moved", self._moved)
 
@@ -117,6 +123,8 @@ class Api:
             web.delete("/api/schedules/{id}", self.unschedule),
             web.get("/api/rules", self.rules),
             web.delete("/api/rules/{id}", self.revoke),
+            *pages.routes(self._store),
+            *operating.routes(self._supervisor),
         ]
 
     async def hook(self, request: web.Request) -> web.Response:

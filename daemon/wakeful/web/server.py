@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from wakeful.core.errors import ConfigError, Fatal, Rejected, Unavailable
 from wakeful.plugin.http import MOST_BYTES
+from wakeful.web.api import Api
 
 log = logging.getLogger("wakeful")
 TOO_LARGE = f"the body is over {MOST_BYTES // 2**20} MB"
@@ -38,9 +39,9 @@ def local_url(door: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def application(routes: list[web.RouteDef], token: Callable[[], str]) -> web.Application:
+def application(api: Api, token: Callable[[], str]) -> web.Application:
     app = web.Application(middlewares=[_door(token)], client_max_size=MOST_BYTES)
-    app.add_routes(routes)
+    app.add_routes(api.routes())
     return app
 
 

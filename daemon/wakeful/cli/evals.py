@@ -1,0 +1,5 @@
+"""The evals commands."""
+
+import click
+
+commands = click.Group()

@@ -1,0 +1,5 @@
+"""The memory commands."""
+
+import click
+
+commands = click.Group()

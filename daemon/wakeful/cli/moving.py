@@ -1,0 +1,5 @@
+"""The moving commands."""
+
+import click
+
+commands = click.Group()

@@ -1,0 +1,5 @@
+"""The opening commands."""
+
+import click
+
+commands = click.Group()

@@ -1,0 +1,5 @@
+"""The skills commands."""
+
+import click
+
+commands = click.Group()

@@ -1,0 +1,5 @@
+"""The workflows commands."""
+
+import click
+
+commands = click.Group()

@@ -1,0 +1,7 @@
+"""What waits for a yes after a restore."""
+
+from wakeful.engine.supply import Supplier
+
+
+class Restored(Supplier):
+    name = "restored"

@@ -1,0 +1,1 @@
+"""Facts, preferences, notes and lessons, and the quarantine that guards them."""

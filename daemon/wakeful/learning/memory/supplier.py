@@ -1,0 +1,7 @@
+"""Gives runs their memory."""
+
+from wakeful.engine.supply import Supplier
+
+
+class Remembering(Supplier):
+    name = "memory"

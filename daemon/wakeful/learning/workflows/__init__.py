@@ -1,0 +1,1 @@
+"""Workflows that are worked out from runs that took the same path."""

@@ -1,0 +1,7 @@
+"""Learns workflows, and hands events to them."""
+
+from wakeful.engine.supply import Supplier
+
+
+class Habits(Supplier):
+    name = "habits"

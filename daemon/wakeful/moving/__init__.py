@@ -1,0 +1,1 @@
+"""Backing a home up, restoring it, and moving in from another agent."""
