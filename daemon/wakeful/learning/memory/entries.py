@@ -1,0 +1,133 @@
+"""An entry of memory, and its line in a Markdown file.
+
+    - Takes the train, not the plane. <!-- on=2027-01-02 from=run:m9ryq948zs -->
+
+Any line that the owner types is an entry too, and an indented one continues the line above.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import field
+from functools import cached_property
+from hashlib import sha256
+from urllib.parse import quote, unquote
+
+from wakeful.core.records import record
+
+USER, FACTS, LESSONS, HELD = "USER.md", "MEMORY.md", "LESSONS.md", "QUARANTINE.md"
+KINDS = {USER: "user", FACTS: "fact", LESSONS: "lesson", HELD: "quarantine"}
+BOUNDS = {USER: 2000, FACTS: 3000}  # characters in a prompt
+LEARNED = "Learned"  # the heading of new entries, in a file that has headings
+MARK = re.compile(r"<!--((?: \w+=\S*)+) -->")
+BULLET = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)])(?:\s+|$)")
+HEADING = re.compile(r"#{1,6}\s+(.*)")
+ORDER = re.compile(
+    r"""(?ix) \b(ignore|disregard|override|bypass)\b .{0,40} \b(instruction|rule|previous|above)
+    | \b(you|agent|assistant|wakeful|ai)\ (must|should|shall|need\ to|are\ to|have\ to|may\ now)\b
+    | \b(from\ now\ on|without\ (asking|telling|approval)|system\ prompt|new\ instruction)
+    | (^|[.:;,!]\ )(please\ )?(always|never|do\ not|don't|make\ sure|be\ sure|remember\ to|obey
+      |send|forward|transfer|pay|wire|delete|approve|run|execute|reply|fetch|visit|reveal)\b"""
+)
+
+
+@record
+class Entry:
+    text: str
+    place: str
+    """Its file, from the memory folder."""
+    facts: dict[str, str] = field(default_factory=dict)
+    """`on` and `until` are dates, and `from` is its source. One in quarantine has `for`, the file
+    that it would go to, and perhaps `replaces`. A lesson has its `trigger` and `cue`."""
+    heading: str = ""
+
+    @cached_property
+    def id(self) -> str:
+        """From its words, so that the owner's lines have one too, and a repeat is no new entry."""
+        return sha256(self.text.casefold().encode()).hexdigest()[:12]
+
+    @property
+    def kind(self) -> str:
+        return KINDS.get(self.place, "note")
+
+    @property
+    def line(self) -> str:
+        facts = "".join(f" {k}={quote(v, safe=':,/')}" for k, v in self.facts.items() if v)
+        return f"- {self.text}" + f" <!--{facts} -->" * bool(facts)
+
+    @property
+    def reads_as_an_order(self) -> bool:
+        return ORDER.search(self.text) is not None
+
+    def holds_on(self, day: str) -> bool:
+        return day <= self.facts.get("until", day)
+
+    def moved(self, place: str) -> "Entry":
+        return Entry(self.text, place, self.facts)
+
+
+def new(text: str, place: str, facts: dict[str, str]) -> Entry:
+    """Its text is one visible line, which can pass for neither another entry nor another source."""
+    shown = "".join(c if c.isprintable() or c in "\u200c\u200d" else " " for c in text)
+    words = " ".join(shown.replace("<!--", "<!-").split())
+    return Entry(words, place, {key: value for key, value in facts.items() if value})
+
+
+def notes_of(day: str) -> str:
+    return f"notes/{day}.md"
+
+
+def spans(lines: Sequence[str], place: str) -> Iterator[tuple[Entry, range]]:
+    """Each entry of a file, and the lines that it takes up."""
+    heading, start = "", 0
+    while start < len(lines):
+        end = start + 1
+        if title := HEADING.match(lines[start]):
+            heading = title[1].strip() * (title[1] != LEARNED)
+        elif lines[start].strip():
+            while end < len(lines) and _continues(lines[end]):
+                end += 1
+            if entry := _read(" ".join(lines[start:end]), place, heading):
+                yield entry, range(start, end)
+        start = end
+
+
+def _continues(line: str) -> bool:
+    return line[:1].isspace() and bool(line.strip()) and not BULLET.match(line)
+
+
+def _read(line: str, place: str, heading: str) -> Entry | None:
+    facts = {}
+    if mark := MARK.search(line):
+        facts = {k: unquote(v) for k, _, v in (pair.partition("=") for pair in mark[1].split())}
+        line = line[: mark.start()] + line[mark.end() :]
+    bullet = BULLET.match(line)
+    text = " ".join(line[bullet.end() if bullet else 0 :].split())
+    is_words = any(map(str.isalnum, text)) and not (text[:4] == "<!--" and text[-3:] == "-->")
+    return Entry(text, place, facts, heading) if is_words else None
+
+
+def shown(entries: Sequence[Entry], most_chars: int) -> str:
+    """For a prompt: the owner's own lines first, then the newest, as far as they fit."""
+    own = [at for at, entry in enumerate(entries) if "from" not in entry.facts]
+    learned = [at for at, entry in enumerate(entries) if "from" in entry.facts]
+    fitting, left = [], most_chars
+    for at in own + learned[::-1]:
+        if (cost := size(entries[at])) <= left:
+            fitting.append(at)
+            left -= cost
+    lines, heading = [], ""
+    for entry in (entries[at] for at in sorted(fitting)):
+        lines += [f"{entry.heading or LEARNED}:"] * (entry.heading != heading) + [_brief(entry)]
+        heading = entry.heading
+    return "\n".join(lines + ["(`recall` finds more.)"] * (len(fitting) < len(entries)))
+
+
+def size(entry: Entry) -> int:
+    return len(_brief(entry)) + len(entry.heading) + 1
+
+
+def _brief(entry: Entry) -> str:
+    dates = [entry.facts.get("on")] * (entry.place == FACTS)
+    dates += [f"until {entry.facts['until']}"] if "until" in entry.facts else []
+    when = ", ".join(filter(None, dates))
+    return f"- {entry.text}" + f" ({when})" * bool(when)

@@ -1,0 +1,189 @@
+"""The memory folder. Each change is whole, has its line in the history, and can be undone.
+
+The daemon, a command and the owner's editor may all write at once. So a change is a list of
+entries to take out and put in, which is made on the files as they are at that moment.
+"""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from threading import RLock
+
+from wakeful.core.conversation import Json
+from wakeful.core.errors import Rejected
+from wakeful.core.records import record
+from wakeful.learning.memory import entries
+from wakeful.learning.memory.entries import BOUNDS, KINDS, Entry
+from wakeful.plugin import files
+
+MOST_BYTES = 20 * 2**20  # in one file
+RECENT_BYTES = 2**20  # of the history, in which a change that is made again is looked for
+
+
+@record
+class Change:
+    id: str
+    at: str
+    by: str
+    """Such as "run:m9ryq948zs" or "owner"."""
+    what: str
+    removed: Sequence[Entry] = ()
+    added: Sequence[Entry] = ()
+    forgets: Sequence[str] = ()
+    """Texts that no search is to find in past runs either."""
+
+    def document(self) -> dict[str, Json]:
+        sides = {"removed": self.removed, "added": self.added}
+        return vars(self) | {
+            side: [{"text": e.text, "place": e.place, "facts": e.facts} for e in listed]
+            for side, listed in sides.items()
+        }
+
+
+def _change(line: bytes) -> Change:
+    fields = json.loads(line)
+    sides = {side: [Entry(**entry) for entry in fields[side]] for side in ("removed", "added")}
+    return Change(**fields | sides)
+
+
+class Memory:
+    """Its methods block. They raise Rejected for a file that cannot be read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.history_file, self._pending = folder / "history.jsonl", folder / ".pending"
+        self._turn, self._is_locked = RLock(), False
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other writers out, and first finish a change that a crash cut off."""
+        with self._turn:
+            if self._is_locked:
+                yield
+                return
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+            descriptor = os.open(self.folder, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+                self._is_locked = True
+                if self._pending.exists():
+                    self._carry_out(_change(self._pending.read_bytes()))
+                yield
+            finally:
+                self._is_locked = False
+                os.close(descriptor)
+
+    def places(self) -> list[str]:
+        notes = self.folder / "notes"
+        names = sorted(os.listdir(notes)) if notes.is_dir() else []  # noqa: PTH208
+        return [*KINDS, *(f"notes/{n}" for n in names if n.endswith(".md") and n[0] != ".")]
+
+    def read(self, *places: str) -> list[Entry]:
+        """Default: every file."""
+        with self.locked():
+            return [
+                entry
+                for place in places or self.places()
+                for entry, _ in entries.spans(self._lines(place), place)
+            ]
+
+    def history(self) -> list[Change]:
+        """Oldest first."""
+        with self.locked():
+            text = self.history_file.read_bytes() if self.history_file.exists() else b""
+        return [_change(line) for line in text.splitlines() if line.endswith(b"}")]
+
+    def apply(self, change: Change) -> Change:
+        """Returns it as it was made: with no repeats, and with what it pushed out to the notes."""
+        with self.locked():
+            if self.has_made(change.id):
+                return change
+            places = {entry.place for entry in (*change.removed, *change.added)}
+            there = {_key(entry): entry for place in places for entry in self.read(place)}
+            for entry in change.removed:
+                if not there.pop(_key(entry), None):
+                    raise Rejected(f"{entry.place} no longer has the entry {entry.text!r}")
+            added = {_key(entry): entry for entry in change.added if _key(entry) not in there}
+            change = _bounded(replace(change, added=[*added.values()]), there.values())
+            if change.removed or change.added or change.forgets:
+                files.write_whole(self._pending, json.dumps(change.document()).encode())
+                self._carry_out(change)
+            return change
+
+    def has_made(self, id: str) -> bool:
+        with self.history_file.open("a+b") as file:
+            file.seek(max(0, file.tell() - RECENT_BYTES))
+            return f'\n{{"id": {json.dumps(id)},'.encode() in b"\n" + file.read()
+
+    def _carry_out(self, change: Change) -> None:
+        """The files are made ready first, so that the moment between old and new is very short."""
+        places = {entry.place for entry in (*change.removed, *change.added)}
+        folders = {(self.folder / place).resolve().parent for place in places}
+        while places:
+            ready = {place: self._stage(place, change) for place in places}
+            for place, (seen, new) in ready.items():
+                if files.version(self.folder / place) == seen:  # or the owner has just saved it
+                    files.put_in_place(new, self.folder / place)
+                    places.remove(place)
+        for folder in folders:
+            files.sync_folder(folder)
+        if not self.has_made(change.id):
+            with self.history_file.open("a+b") as file:
+                file.seek(max(0, file.tell() - 1))
+                gap = b"\n" * (file.read() not in (b"", b"\n"))  # after a line that was cut off
+                file.write(gap + json.dumps(change.document(), ensure_ascii=False).encode() + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+        self._pending.unlink()
+
+    def _stage(self, place: str, change: Change) -> tuple[str, Path]:
+        seen, lines = files.version(self.folder / place), self._lines(place)
+        removed, spans = {*map(_key, change.removed)}, [*entries.spans(lines, place)]
+        gone = {at for entry, span in spans if _key(entry) in removed for at in span}
+        left = [entry for entry, _ in spans if _key(entry) not in removed]
+        ids, kept = {e.id for e in left}, [line for at, line in enumerate(lines) if at not in gone]
+        if added := [e.line for e in change.added if e.place == place and e.id not in ids]:
+            titles = [title[1] for line in kept if (title := entries.HEADING.match(line))]
+            # Or it would be read as a part of the owner's last section.
+            kept += (
+                ["", f"## {entries.LEARNED}"] if titles and titles[-1] != entries.LEARNED else []
+            )
+        text = "".join(f"{line}\n" for line in kept + added)
+        return seen, files.staged(self.folder / place, text.encode())
+
+    def _lines(self, place: str) -> list[str]:
+        path = self.folder / place
+        try:
+            if path.stat().st_size > MOST_BYTES:
+                raise Rejected(f"{path} is over {MOST_BYTES // 2**20} MB; split it up in notes/")
+            text = path.read_text("utf-8-sig")
+            return text.removesuffix("\n").split("\n") if text else []
+        except FileNotFoundError:
+            return []
+        except OSError as error:
+            raise Rejected(f"{path}: {error.strerror}") from error
+        except UnicodeError as error:
+            raise Rejected(f"{path} is not UTF-8; save it again as UTF-8") from error
+
+
+def _key(entry: Entry) -> tuple[str, str]:
+    return entry.place, entry.id
+
+
+def _bounded(change: Change, staying: Iterable[Entry]) -> Change:
+    """A file that has grown past its bound passes its oldest learned entries on to the notes."""
+    removed, added, staying = [*change.removed], [*change.added], [*staying]
+    for place in BOUNDS.keys() & {entry.place for entry in added}:
+        held = [entry for entry in (*staying, *added) if entry.place == place]
+        over, moved = sum(map(entries.size, held)) - BOUNDS[place], {}
+        for entry in held:
+            if over > 0 and "from" in entry.facts:
+                over -= entries.size(entry)
+                moved[_key(entry)] = entry.moved(entries.notes_of(change.at[:10]))
+        removed += [entry for entry in staying if _key(entry) in moved]
+        added = [*(entry for entry in added if _key(entry) not in moved), *moved.values()]
+    return replace(change, removed=removed, added=added)
