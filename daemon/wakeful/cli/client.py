@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
+from datetime import tzinfo
+from functools import partial
 from typing import Concatenate, ParamSpec, TypeVar
 from urllib.parse import quote
 
@@ -24,9 +26,17 @@ def read(
 ) -> T:
     if not (home.config.exists() or home.database.exists()):
         raise ConfigError(f"{home.path} is not a home; `wakeful init` makes one")
-    with closing(connect(home.database, write=False)) as connection:
+    with closing(connect(home.database, write=False, zone=partial(_zone, home))) as connection:
         connection.execute("BEGIN")
         return query(Db(connection), *args, **kwargs)
+
+
+def _zone(home: Home) -> tzinfo | None:
+    from wakeful.home.loading import load
+
+    with suppress(ConfigError):
+        return load(home).zone
+    return None
 
 
 def call(home: Home, method: str, *path: str, body: Json = None, query: str = "") -> Json:

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import get_args
 
 import click
 
@@ -11,7 +12,9 @@ from wakeful.cli.output import json_option, local_time, show, table
 from wakeful.core.errors import Fatal
 from wakeful.core.text import dollars
 from wakeful.home.folder import Home
-from wakeful.store import views
+from wakeful.store import costs, views
+
+GROUPINGS = get_args(costs.Grouping)
 
 commands = click.Group()
 limit_option = click.option("--limit", type=click.IntRange(0, 2**31), help="At most this many.")
@@ -121,13 +124,28 @@ def messages(home: Home, limit: int | None) -> None:
 
 @commands.command()
 @click.option("--days", type=click.IntRange(1, 2**31), default=30, show_default=True)
+@click.option(
+    "--by", type=click.Choice(GROUPINGS), help="Only this table. With --json, the default is day."
+)
 @json_option
 @click.pass_obj
-def cost(home: Home, days: int) -> None:
-    """What each day has cost."""
-    found = client.read(home, views.cost, days)
-    rows = ((day["day"], dollars(day["usd"])) for day in found)
-    show(found, lambda: table(("DAY", "COST"), rows, "Nothing has been spent."))
+def cost(home: Home, days: int, by: costs.Grouping | None) -> None:
+    """What each day, trigger and model has cost, and how often the prompt cache was hit."""
+    wanted = [by] if by else GROUPINGS
+    found = client.read(home, lambda db: {what: costs.by(db, what, days) for what in wanted})
+
+    def cells(row: views.Document, what: str) -> Iterator[object]:
+        yield from (row[what] or "(other)", dollars(row["usd"]), f"{row['model_calls']:,}")
+        yield f"{row['input'] + row['cache_read'] + row['cache_write']:,}"
+        yield f"{row['output']:,}"
+        yield "-" if row["cache_hit_rate"] is None else f"{row['cache_hit_rate']:.0%}"
+
+    columns = ("COST", "CALLS", "TOKENS IN", "TOKENS OUT", "CACHE HITS")
+    tables = (
+        table((what.upper(), *columns), ([*cells(row, what)] for row in rows), "")
+        for what, rows in found.items()
+    )
+    show(found[wanted[0]], lambda: "\n\n".join(tables).strip() or "Nothing has been spent.")
 
 
 @commands.group(invoke_without_command=True)

@@ -2,16 +2,11 @@
 
 import os
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
 from wakeful.cli.output import json_option, show, table
-from wakeful.core.text import printable
 from wakeful.home.folder import Home
-
-if TYPE_CHECKING:
-    from wakeful.daemon import Daemon
 
 commands = click.Group()
 
@@ -35,29 +30,15 @@ def serve(home: Home) -> None:
 
     from wakeful import daemon
     from wakeful.core.clock import Clock
+    from wakeful.engine import logs
     from wakeful.home.loading import load
 
     config = load(home)
     instance = daemon.Daemon(home, config, Clock())
-    _log_for(instance)
+    logs.start(lambda: instance.store.config)
     gc.freeze()
     gc.enable()
     uvloop.run(daemon.serve(instance))
-
-
-def _log_for(daemon: "Daemon") -> None:
-    import logging
-
-    class Safe(logging.Formatter):
-        def format(self, record: logging.LogRecord) -> str:
-            text = daemon.store.config.secrets.redact(super().format(record))
-            return printable(text).replace("\n", "\n    ")  # so that no text can forge a line
-
-    stamp = "" if "JOURNAL_STREAM" in os.environ else "%(asctime)s "
-    handler = logging.StreamHandler()
-    handler.setFormatter(Safe(f"{stamp}%(message)s", "%Y-%m-%d %H:%M:%S"))
-    logging.basicConfig(handlers=[handler])
-    logging.getLogger("wakeful").setLevel(logging.INFO)
 
 
 @commands.command()
@@ -68,6 +49,10 @@ def check(home: Home) -> None:
     from wakeful.home.loading import load_and_try
 
     config = load_and_try(home)
+    if config.telemetry.otlp_url:
+        from wakeful.engine import tracing
+
+        tracing.load_extra()
     sections = ("models", "agents", "triggers", "channels", "tools")
     found = {section: list(getattr(config, section)) for section in sections}
     lines = (f"  {section}: {', '.join(names)}" for section, names in found.items() if names)

@@ -17,7 +17,7 @@ from wakeful.engine.kits import Kit
 from wakeful.engine.ledger import Ledger, day_of, tomorrow
 from wakeful.engine.open_run import Interrupted, OpenRun
 from wakeful.models import Model
-from wakeful.store import tallies
+from wakeful.store import costs, tallies
 from wakeful.store.writer import Store
 
 DONE_KEPT = 200
@@ -78,7 +78,7 @@ class Thinker:
         status = context.status_line(state, kit.agent, now)
         self.health[key].begin(now.timestamp(), self._is_retry(run, name))
         run.add(j.Requested(name, reservation.max_tokens, reservation.usd, status, now.timestamp()))
-        return await self._call(run, model, key, reservation, day_of(now))
+        return await self._call(run, model, name, reservation, day_of(now))
 
     def _pick(self, run: OpenRun, kit: Kit) -> str | Wait:
         """The first model that is up. A run keeps a fallback, since a switch costs its context."""
@@ -100,9 +100,9 @@ class Thinker:
         return bool(fault and fault.cause == "unavailable" and opened and opened.model == name)
 
     async def _call(
-        self, run: OpenRun, model: Model, key: str, reservation: budget.Reservation, day: str
+        self, run: OpenRun, model: Model, name: str, reservation: budget.Reservation, day: str
     ) -> Wait | None:
-        usd = reservation.usd
+        usd, key = reservation.usd, f"model:{name}"
         self.ledger.reserve(run.id, usd)
         run.also(tallies.add, day, tallies.USD, usd)
         try:
@@ -114,6 +114,7 @@ class Thinker:
             self.ledger.settle(run.id, day, usd)
         run.add(entry)
         run.also(tallies.add, day, tallies.USD, usd - reservation.usd)
+        run.also(costs.add, day, run.state.started.trigger, name, entry)
         if (
             isinstance(entry, j.Faulted)
             and entry.cause == "unavailable"

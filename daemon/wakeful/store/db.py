@@ -1,7 +1,11 @@
 """Opens state.db, brings its format up to date, and runs SQL on it."""
 
 import sqlite3
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from datetime import datetime, tzinfo
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,6 +16,12 @@ if TYPE_CHECKING:
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 APPLICATION_ID = int.from_bytes(b"wake", "big")
+# fullfsync is for macOS, whose plain fsync does not reach the disk.
+DURABLY = ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "temp_store = 2")
+TEMPORARY = ""  # SQLite's name for a private file that goes when it is closed
+
+Zone = Callable[[], tzinfo | None]
+"""The owner's, or None for the machine's. Only a migration asks for it."""
 
 # What a transaction can tell the rest of the daemon, once it has been committed.
 Topic = Literal[
@@ -64,40 +74,49 @@ class Tx(Db):
         self.news.append((topic, details))
 
 
-def connect(path: Path, write: bool) -> sqlite3.Connection:
-    """A reader of a home that has no database yet gets an empty one."""
+def connect(path: Path, write: bool, zone: Zone = lambda: None) -> sqlite3.Connection:
+    """A reader changes nothing: of an older format or of no database, it gets a current copy."""
     blank = not write and not (path.exists() and path.stat().st_size)
     try:
-        name = ":memory:" if blank else path
-        connection = sqlite3.connect(name, isolation_level=None, check_same_thread=False)
-        connection.row_factory = sqlite3.Row
-        try:
-            _prepare(connection, path, migrate=write or blank)
-        except BaseException:
-            connection.close()
-            raise
+        with ExitStack() as unless_ready:
+            connection = unless_ready.enter_context(closing(_open(":memory:" if blank else path)))
+            found = _format(Db(connection), path)
+            if write:
+                for pragma in DURABLY:
+                    connection.execute(f"PRAGMA {pragma}").fetchall()
+            elif found < len(MIGRATIONS) and not blank:
+                with closing(connection) as original:
+                    connection = unless_ready.enter_context(closing(_open(TEMPORARY)))
+                    original.backup(connection)
+            _migrate(connection, zone)
+            connection.execute(f"PRAGMA query_only = {not write}")
+            unless_ready.pop_all()
     except sqlite3.Error as error:
         raise Fatal(f"cannot open {path}: {error}") from error
     return connection
 
 
-def _prepare(connection: sqlite3.Connection, path: Path, migrate: bool) -> None:
-    db = Db(connection)
-    found, known = db.value("PRAGMA user_version"), len(MIGRATIONS)
-    if db.value("PRAGMA application_id") != APPLICATION_ID and db.row(
-        "SELECT 1 FROM sqlite_schema"
-    ):
+def _open(name: Path | str) -> sqlite3.Connection:
+    connection = sqlite3.connect(name, isolation_level=None, check_same_thread=False)
+    connection.row_factory = sqlite3.Row
+    return connection
+
+
+def _format(db: Db, path: Path) -> int:
+    found: int = db.value("PRAGMA user_version")
+    is_ours = db.value("PRAGMA application_id") == APPLICATION_ID
+    if not is_ours and db.row("SELECT 1 FROM sqlite_schema"):
         raise Fatal(f"{path} is another program's database; move it out of the way")
-    if found > known:
+    if found > (known := len(MIGRATIONS)):
         raise Fatal(f"{path} has format {found}, and this wakeful knows {known}; upgrade wakeful")
-    if not migrate:
-        if found < known:
-            raise Fatal(f"{path} has format {found}; `wakeful serve` brings it up to {known}")
-        db.run("PRAGMA query_only = ON")
-        return
-    # fullfsync is for macOS, whose plain fsync does not reach the disk.
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "temp_store = 2"):
-        db.rows(f"PRAGMA {pragma}")
+    return found
+
+
+def _migrate(connection: sqlite3.Connection, zone: Zone) -> None:
+    found, zone = Db(connection).value("PRAGMA user_version"), cache(zone)
+    connection.create_function(
+        "owners_day", 1, lambda at: datetime.fromtimestamp(at, zone()).date().isoformat()
+    )
     for version, script in enumerate(MIGRATIONS[found:], found + 1):
         marks = f"PRAGMA user_version = {version}; PRAGMA application_id = {APPLICATION_ID}"
         connection.executescript(f"BEGIN; {script.read_text()}; {marks}; COMMIT")
