@@ -1,5 +1,138 @@
-"""The skills commands."""
+"""`wakeful skills`: what the agent knows how to do, where each skill came from, and undoing."""
+
+import sys
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from wakeful.cli.output import fail, json_option, local_time, say, show, table
+from wakeful.core.errors import ConfigError, Fatal, Rejected
+from wakeful.core.text import visible
+from wakeful.home.folder import Home
+
+if TYPE_CHECKING:
+    from wakeful.learning.skills.bundle import Bundle
+    from wakeful.learning.skills.library import Change, Library
+
 commands = click.Group()
+
+
+class Refusing(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Rejected as error:
+            raise Fatal(str(error)) from error
+
+
+def _library(home: Home) -> "Library":
+    from wakeful.learning.skills.library import Library
+
+    if not (home.config.exists() or home.database.exists()):
+        raise ConfigError(f"{home.path} is not a home; `wakeful init` makes one")
+    return Library(home)
+
+
+@commands.group(cls=Refusing, invoke_without_command=True)
+@json_option
+@click.pass_context
+def skills(ctx: click.Context) -> None:
+    """List, show, add and remove skills, and undo changes to them."""
+    if not ctx.invoked_subcommand:
+        ctx.invoke(list_)
+
+
+@skills.command("list")
+@json_option
+@click.pass_obj
+def list_(home: Home) -> None:
+    """List the skills, and name those that are broken."""
+    from wakeful.learning.skills import views
+
+    found = views.listed(_library(home))
+    rows = [(s["name"], s["origin"], s["description"][:70]) for s in found if not s["broken"]]
+    lines = [f"Skipped {s['name']}: {s['broken']}" for s in found if s["broken"]]
+    show(found, "\n".join([table(("NAME", "FROM", "DESCRIPTION"), rows, "No skills."), *lines]))
+
+
+@skills.command("show")
+@click.argument("name")
+@json_option
+@click.pass_obj
+def show_(home: Home, name: str) -> None:
+    """Show a skill, its files and its history."""
+    from wakeful.learning.skills import views
+
+    found = views.shown(_library(home), name)
+    lines = [
+        f"{name}: {found['description']}",
+        f"From: {found['origin']}",
+        f"Files in {found['folder']}: {', '.join(found['files'])}",
+        *map(_told, found["changes"]),
+    ]
+    show(found, "\n".join([*lines, "", found["body"]]))
+
+
+@skills.command()
+@click.argument("source")
+@click.option("--only", multiple=True, metavar="NAME", help="Take just this skill. Repeatable.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@json_option
+@click.pass_obj
+def add(home: Home, source: str, only: tuple[str, ...], yes: bool) -> None:
+    """Install the skills in a folder or at a git URL, once you have seen them."""
+    from wakeful.core.text import nearest
+    from wakeful.learning.skills import sources
+
+    library, offer = _library(home), sources.fetch(source)
+    for place, why in offer.broken.items():
+        say(f"Skipped {place}: {why}", err=True)
+    offered, have = {each.text.name: each for each in offer.bundles}, library.found().skills
+    for name in set(only) - offered.keys():
+        fail(f"there is no skill {name!r} there{nearest(name, offered)}", 2)
+    if not (names := only or [*offered]):
+        raise Fatal("there is no skill to install")
+    for name in names:
+        say(_preview(offered[name], name in have), err=True)
+    if not yes:
+        click.echo(f"Install {', '.join(names)}? [y/N] ", nl=False, err=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise Fatal("Nothing was installed.")
+    made = [change for name in names if (change := library.install(offered[name], offer.origin))]
+    lines = [f"{change['action'].capitalize()} {change['name']}." for change in made]
+    show(made, "\n".join(lines) or "You have these already.")
+
+
+@skills.command()
+@click.argument("name")
+@json_option
+@click.pass_obj
+def remove(home: Home, name: str) -> None:
+    """Take a skill away. It stays in the history."""
+    change = _library(home).remove(name)
+    show(change, f"Removed {name}. `wakeful skills undo {name}` brings it back.")
+
+
+@skills.command()
+@click.argument("name", required=False)
+@json_option
+@click.pass_obj
+def undo(home: Home, name: str | None) -> None:
+    """Take back the last change, of one skill or of any. Again, the one before it."""
+    change = _library(home).undo(name)
+    show(change, _told(change))
+
+
+def _told(change: "Change") -> str:
+    text = f"{local_time(change['at'])}  {change['action']} {change['name']}: {change['origin']}"
+    return text + " (undone)" * change["undone"]
+
+
+def _preview(new: "Bundle", replaces: bool) -> str:
+    """Its words are shown behind a bar, with nothing in them invisible."""
+    words = f"{new.text.description}\n\n{new.text.body}".expandtabs(4).split("\n")
+    lines = [new.text.name + ", in place of the one that you have" * replaces]
+    lines += [f"  | {visible(line)}" for line in words]
+    lines += [f"  {path}, {len(content):,} bytes" for path, content in new.files.items()]
+    lines += [f"  Left out, as it is no plain file: {visible(path)}" for path in new.left_out]
+    return "\n".join([*lines, ""])

@@ -1,0 +1,234 @@
+"""A home's skills: reading them, and changing them so that each change can be undone.
+
+Every function here blocks, and raises Rejected with a message for the owner.
+"""
+
+import fcntl
+import json
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, TypedDict
+
+from wakeful.core.errors import Rejected
+from wakeful.core.records import record
+from wakeful.core.text import iso, nearest
+from wakeful.home.folder import Home
+from wakeful.learning.skills import bundle, format
+from wakeful.learning.skills.bundle import Bundle
+from wakeful.learning.skills.format import MAIN, Text
+from wakeful.plugin import workspace
+from wakeful.plugin.files import sync_folder, write_whole
+
+SHIPPED = Path(__file__).with_name("shipped")
+Action = Literal["added", "changed", "removed"]
+
+
+@record
+class Skill:
+    text: Text
+    folder: Path
+    changed_at: float
+
+    @property
+    def is_shipped(self) -> bool:
+        return self.folder.parent == SHIPPED
+
+
+@record
+class Found:
+    skills: dict[str, Skill]
+    broken: dict[str, str]
+    """Why each was skipped, by its path in skills/."""
+
+    def get(self, name: str) -> Skill:
+        if name in self.broken and name not in self.skills:
+            raise Rejected(f"the skill {name} is broken: {self.broken[name]}")
+        if name not in self.skills:
+            raise Rejected(f"there is no skill {name!r}{nearest(name, self.skills)}")
+        return self.skills[name]
+
+
+class Change(TypedDict):
+    """The folder that it replaced is kept in the history, under its number."""
+
+    n: int
+    at: str | None
+    name: str
+    action: Action
+    origin: str
+    place: str  # in skills/
+    digest: str
+    undone: bool
+
+
+class Library:
+    def __init__(self, home: Home) -> None:
+        self._home, self._root, self._history = home, home.skills, home.skills / ".history"
+        self._log = self._history / "changes.json"
+
+    def folders(self) -> list[Path]:
+        """None, if the agent could write there."""
+        is_exposed = self._root.resolve().is_relative_to(self._home.workspace.resolve())
+        return [] if is_exposed else [*bundle.folders(self._root)]
+
+    def found(self) -> Found:
+        """The owner's skills, then the shipped ones that they have not replaced or removed."""
+        skills: dict[str, Skill] = {}
+        broken: dict[str, str] = {}
+        for folder in self.folders():
+            try:
+                skill = _read(folder)
+                if (first := skills.setdefault(skill.text.name, skill)) is not skill:
+                    raise Rejected(f"{self._place(first.folder)} has the same name")
+            except Rejected as error:
+                broken[self._place(folder)] = str(error)
+        try:
+            hidden = {c["name"] for c in self.changes() if not (c["place"] or c["undone"])}
+        except Rejected as error:
+            hidden, broken[self._history.name] = set(), str(error)
+        for folder in bundle.folders(SHIPPED):
+            if folder.name not in hidden:
+                skills.setdefault(folder.name, _read(folder))
+        return Found(skills, broken)
+
+    def changes(self, name: str | None = None) -> list[Change]:
+        """Oldest first."""
+        try:
+            changes: list[Change] = json.loads(self._log.read_bytes())
+            return [change for change in changes if name in (None, change["name"])]
+        except FileNotFoundError:
+            return []
+        except (ValueError, TypeError, KeyError) as error:
+            raise Rejected(f"{self._log} is damaged; mend it, or move its folder away") from error
+
+    def install(self, new: Bundle, origin: str, now: float | None = None) -> Change | None:
+        """Add a skill, or replace the one of its name. None if that is the same already."""
+        name, draft = new.text.name, self._history / "draft"
+        with self._locked():
+            old = self.found().skills.get(name)
+            with suppress(Rejected):
+                if old and bundle.read(old.folder).digest == new.digest:
+                    return None
+            folder = old.folder if old and not old.is_shipped else self._root / name
+            if os.path.lexists(folder) and not (old and old.folder == folder):
+                raise Rejected(f"skills/{name} holds something else; remove or rename that first")
+            shutil.rmtree(draft, ignore_errors=True)
+            new.write(draft)
+            action: Action = "changed" if folder.exists() else "added"
+            change = self._note(name, action, origin, folder, now, new.digest)
+            _swap(folder, self._history / str(change["n"]), draft)
+            return change
+
+    def remove(self, name: str, origin: str = "you") -> Change:
+        """A broken skill is named by its path. A shipped one is hidden."""
+        with self._locked():
+            found = self.found()
+            is_broken = name in found.broken and name not in (*found.skills, self._history.name)
+            if not is_broken and found.get(name).is_shipped:
+                return self._note(name, "removed", origin, None)
+            folder = self._root / name if is_broken else found.get(name).folder
+            change = self._note(name, "removed", origin, folder)
+            _swap(folder, self._history / str(change["n"]), None)
+            return change
+
+    def undo(self, name: str | None = None) -> Change:
+        """Take back the last change, of one skill or of any. What it had made is kept too."""
+        with self._locked():
+            changes = self.changes()
+            standing = [c for c in changes if name in (None, c["name"]) and not c["undone"]]
+            if not standing:
+                raise Rejected(f"there is no change {f'of {name} ' * bool(name)}to undo")
+            change = standing[-1]
+            before, after = (self._history / f"{change['n']}{end}" for end in ("", "-undone"))
+            folder, had_one = self._root / change["place"], os.path.lexists(before)
+            if change["action"] == "removed" and had_one and os.path.lexists(folder):
+                raise Rejected(f"skills/{change['place']} is in the way; remove that first")
+            # With none kept, either there was none, or a crash left the old one in its place.
+            if had_one or change["action"] == "added":
+                _swap(folder, after, before if had_one else None)
+            change["undone"] = True
+            self._write(changes)
+            return change
+
+    def origin(self, skill: Skill, changes: list[Change]) -> str:
+        """Where a skill came from, in words. Give it `changes()`."""
+        if skill.is_shipped:
+            return "shipped with wakeful"
+        last = {c["name"]: c for c in changes if not c["undone"]}.get(skill.text.name)
+        if not last or last["action"] == "removed":
+            return "put there by hand"
+        return last["origin"] + ", and edited since" * (_digest(skill.folder) != last["digest"])
+
+    def _note(
+        self,
+        name: str,
+        action: Action,
+        origin: str,
+        folder: Path | None,
+        now: float | None = None,
+        digest: str = "",
+    ) -> Change:
+        """Before the change itself, so that `undo` finds whatever a crash left."""
+        changes = self.changes()
+        change = Change(
+            n=len(changes) + 1,
+            at=iso(now or time.time()),
+            name=name,
+            action=action,
+            origin=origin,
+            place=self._place(folder) if folder else "",
+            digest=digest,
+            undone=False,
+        )
+        self._write([*changes, change])
+        return change
+
+    def _write(self, changes: list[Change]) -> None:
+        write_whole(self._log, json.dumps(changes, indent=1).encode())
+
+    def _place(self, folder: Path) -> str:
+        return str(folder.relative_to(self._root))
+
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        """The daemon and the command line both make changes."""
+        for folder in (self._root, self._history):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        with (self._history / "lock").open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+
+def _swap(folder: Path, aside: Path, new: Path | None) -> None:
+    if os.path.lexists(folder):
+        folder.rename(aside)
+    folder.parent.mkdir(0o700, parents=True, exist_ok=True)
+    if new:
+        new.rename(folder)
+    for changed in (folder.parent, aside.parent):
+        sync_folder(changed)
+
+
+def _digest(folder: Path) -> str | None:
+    with suppress(Rejected):
+        return bundle.read(folder).digest
+    return None
+
+
+def _read(folder: Path) -> Skill:
+    with workspace.refusing(MAIN):
+        if folder.is_symlink() or (folder / MAIN).is_symlink():
+            raise Rejected("links are not followed; `wakeful skills add` makes a copy")
+        status = (folder / MAIN).stat()
+        return _parsed(folder, status.st_mtime, (status.st_ino, status.st_size, status.st_ctime_ns))
+
+
+@lru_cache(2000)
+def _parsed(folder: Path, changed_at: float, version: object) -> Skill:
+    content = workspace.read(folder, MAIN, bundle.MOST_BYTES)
+    return Skill(format.parse(content, folder.name), folder, changed_at)
