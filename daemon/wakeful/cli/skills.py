@@ -1,10 +1,11 @@
-"""`wakeful skills`: what the agent knows how to do, where each skill came from, and undoing."""
+"""`skills` and `practice`: what the agent knows how to do, and having it learn more."""
 
 import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from wakeful.cli.client import call
 from wakeful.cli.output import fail, json_option, local_time, say, show, table
 from wakeful.core.errors import ConfigError, Fatal, Rejected
 from wakeful.core.text import visible
@@ -52,6 +53,7 @@ def list_(home: Home) -> None:
     found = views.listed(_library(home))
     rows = [(s["name"], s["origin"], s["description"][:70]) for s in found if not s["broken"]]
     lines = [f"Skipped {s['name']}: {s['broken']}" for s in found if s["broken"]]
+    lines += [_about_tool(s) for s in found if s["tool"]]
     show(found, "\n".join([table(("NAME", "FROM", "DESCRIPTION"), rows, "No skills."), *lines]))
 
 
@@ -68,6 +70,7 @@ def show_(home: Home, name: str) -> None:
         f"{name}: {found['description']}",
         f"From: {found['origin']}",
         f"Files in {found['folder']}: {', '.join(found['files'])}",
+        *[_about_tool(found)] * bool(found["tool"]),
         *map(_told, found["changes"]),
     ]
     show(found, "\n".join([*lines, "", found["body"]]))
@@ -123,6 +126,42 @@ def undo(home: Home, name: str | None) -> None:
     show(change, _told(change))
 
 
+@skills.command()
+@json_option
+@click.pass_obj
+def packages(home: Home) -> None:
+    """List the Python packages that were installed for the sandbox."""
+    from wakeful.learning.skills.packages import installed
+
+    pins = installed(_library(home).home)
+    show(pins, table(("PACKAGE", "VERSION"), pins.items(), "No packages."))
+
+
+@commands.command()
+@click.argument("topic", nargs=-1)
+@click.option(
+    "--usd",
+    type=click.FloatRange(0, 1000, min_open=True),
+    default=0.5,
+    show_default=True,
+    help="The most that it may spend.",
+)
+@click.option("--agent", default="main", show_default=True)
+@json_option
+@click.pass_obj
+def practice(home: Home, topic: tuple[str, ...], usd: float, agent: str) -> None:
+    """Have an agent work on the next thing that it failed at or lacks, or on TOPIC."""
+    body = {"topic": " ".join(topic), "usd": usd, "agent": agent}
+    begun = call(home, "POST", "practice", body=body)
+    text = f"Run {begun['run']} is working on {begun['about']}. You will get its report."
+    show(begun, text if begun["run"] else "There is nothing to practise.")
+
+
+def _about_tool(skill: dict[str, Any]) -> str:
+    why = skill["out_of_use"]
+    return f"Tool {skill['tool']}" + (f" is out of use: {why}" if why else " is in use.")
+
+
 def _told(change: "Change") -> str:
     text = f"{local_time(change['at'])}  {change['action']} {change['name']}: {change['origin']}"
     return text + " (undone)" * change["undone"]
@@ -130,9 +169,12 @@ def _told(change: "Change") -> str:
 
 def _preview(new: "Bundle", replaces: bool) -> str:
     """Its words are shown behind a bar, with nothing in them invisible."""
+    from wakeful.learning.skills.declared import PREFIX, declares
+
     words = f"{new.text.description}\n\n{new.text.body}".expandtabs(4).split("\n")
     lines = [new.text.name + ", in place of the one that you have" * replaces]
     lines += [f"  | {visible(line)}" for line in words]
     lines += [f"  {path}, {len(content):,} bytes" for path, content in new.files.items()]
+    lines += [f"  It makes the tool {PREFIX}{new.text.name}."] * declares(new.files)
     lines += [f"  Left out, as it is no plain file: {visible(path)}" for path in new.left_out]
     return "\n".join([*lines, ""])

@@ -6,19 +6,23 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from wakeful.core.conversation import Json, ToolSchema
+from wakeful.core.conversation import Json
 from wakeful.core.text import compact
 from wakeful.plugin import Rejected, Result, ToolContext, tool
 
 MOST_FOUND = 5
 INDEX_CHARS = 400
+NONE_FOUND = "None found. Try other words."
+MAKE_ONE = """ Or make the tool: search for a library or an MCP server, read its docs, and move on \
+if it needs a key. load_skill("writing-skills") says how."""
 
 
 @tool(risk="low")
 def find_tools(context: ToolContext, query: str) -> Result:
     """Find further tools by keywords or name, with their arguments."""
-    found = _best(query, context.further_tools)
-    text = "\n".join(map(compact, found)) or "None found. Try other words."
+    further, can_make = context.further_tools, "save_skill" in context.situation.tools
+    found = [further[at] for at in best(query, [(s["name"], s["description"]) for s in further])]
+    text = "\n".join(map(compact, found)) or NONE_FOUND + MAKE_ONE * can_make
     return Result(text, tainted=any("__" in schema["name"] for schema in found))  # a server's words
 
 
@@ -42,18 +46,18 @@ def _words(text: str) -> set[str]:
     return {re.sub(r"(ing|e?s|ed|e)$", "", word) or word for word in re.findall(r"[^\W_]+", spaced)}
 
 
-def _best(query: str, schemas: Sequence[ToolSchema]) -> list[ToolSchema]:
-    """Rare words count for more, and so do words in a name."""
+def best(query: str, things: Sequence[tuple[str, str]]) -> list[int]:
+    """Places in a list of names and descriptions. Rare words count for more, as do a name's."""
     asked = _words(query)
-    named = [_words(schema["name"]) & asked for schema in schemas]
-    hits = [n | (_words(s["description"]) & asked) for n, s in zip(named, schemas, strict=True)]
+    named = [_words(name) & asked for name, _ in things]
+    hits = [n | (_words(text) & asked) for n, (_, text) in zip(named, things, strict=True)]
     counts = Counter(word for words in hits for word in words)
 
     def score(at: int) -> float:
         weights = (
-            math.log(1 + len(schemas) / counts[w]) * (1 + (w in named[at])) for w in hits[at]
+            math.log(1 + len(things) / counts[w]) * (1 + (w in named[at])) for w in hits[at]
         )
-        return sum(weights) + 1000 * (schemas[at]["name"] in re.findall(r"[\w-]+", query))
+        return sum(weights) + 1000 * (things[at][0] in re.findall(r"[\w-]+", query))
 
-    ranked = sorted((at for at in range(len(schemas)) if hits[at]), key=score, reverse=True)
-    return [schemas[at] for at in ranked[:MOST_FOUND]]
+    ranked = sorted((at for at in range(len(things)) if hits[at]), key=score, reverse=True)
+    return ranked[:MOST_FOUND]

@@ -7,7 +7,11 @@ from collections.abc import Iterator, Sequence
 from glob import glob
 from pathlib import Path
 
+from wakeful.core.records import record
+
 TMP_MB = 256
+PACKAGES, HISTORY = "packages", ".history"  # in the home, and in its skills
+LENT = Path("/tmp/.wakeful")
 PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 SYSTEM = "/usr /bin /sbin /lib /lib32 /lib64"
 # Passwords lie all over /etc, so only what programs need in order to run is taken from it.
@@ -21,12 +25,32 @@ PRIVATE = """/etc/shadow* /etc/gshadow* /etc/security/opasswd /etc/sudoers* /etc
 /run/user"""
 
 
-def search_path() -> str:
-    return ":".join([PATH, *(f"{folder}/bin" for folder in _own_python())])
+@record
+class Loan:
+    """A folder of the daemon's, which one command sees at LENT."""
+
+    folder: Path
+    is_writable: bool = False
+    hides_workspace: bool = False
+    """The command gets an empty one, which goes when it ends."""
 
 
-def arguments(workspace: Path, read: Sequence[str]) -> list[str]:
+def environment(workspace: Path) -> dict[str, str]:
+    packages = [found] if (found := _kept(workspace, PACKAGES)) else []
+    programs = [PATH, *(f"{folder}/bin" for folder in _own_python() + packages)]
+    env = {"PATH": ":".join(programs), "HOME": "/tmp", "LANG": "C.UTF-8"}
+    return env | {"PYTHONPATH": str(folder) for folder in packages}
+
+
+def _kept(workspace: Path, name: str) -> Path | None:
+    """A folder of the home that commands may read, unless they could also write to it."""
+    folder = _real(workspace.parent) / name
+    return folder if folder.is_dir() and not _real(folder).is_relative_to(_real(workspace)) else None
+
+
+def arguments(workspace: Path, read: Sequence[str], loan: Loan | None = None) -> list[str]:
     """Everything is at its place on the host, so that a path means the same to every tool."""
+    skills, packages = _kept(workspace, "skills"), _kept(workspace, PACKAGES)
     home, workspace = _real(workspace.parent), _real(workspace)
     system = _found(SYSTEM) + _found(ETC, "/etc/") + _own_python()
     listed = [home / Path(folder).expanduser() for folder in read]
@@ -42,12 +66,15 @@ def arguments(workspace: Path, read: Sequence[str]) -> list[str]:
     }
     mounts = {place: ["--ro-bind", str(real)] for place, real in shown.items()}
     hidden = dict(_masks(shown, home))
+    if skills and (skills / HISTORY).is_dir():  # what was removed or undone is not to be run
+        hidden[skills / HISTORY] = ["--tmpfs"]
     scratch = ["--size", str(TMP_MB * 2**20), "--tmpfs"]
     own = {"/proc": ["--proc"], "/dev": ["--dev"], "/dev/shm": scratch, "/tmp": scratch}
     mounts |= hidden | {Path(place): how for place, how in own.items()}
-    mounts[workspace] = ["--bind", str(workspace)]
-    if (skills := home / "skills").is_dir() and not _real(skills).is_relative_to(workspace):
-        mounts[skills] = ["--ro-bind", str(_real(skills))]
+    mounts[workspace] = scratch if loan and loan.hides_workspace else ["--bind", str(workspace)]
+    mounts |= {kept: ["--ro-bind", str(_real(kept))] for kept in (skills, packages) if kept}
+    if loan:
+        mounts[LENT] = ["--bind" if loan.is_writable else "--ro-bind", str(loan.folder)]
     # bubblewrap's own folders are memory with no limit, and root could change modes in /proc.
     sealed = [*(p for p, how in hidden.items() if mounts[p] is how), "/dev", "/proc", "/"]
     return [

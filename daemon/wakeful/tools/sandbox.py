@@ -15,6 +15,7 @@ from wakeful.core.config import Sandbox
 from wakeful.core.errors import Rejected
 from wakeful.plugin.process import Ended, inherited, started
 from wakeful.tools import limits, mounts, syscalls
+from wakeful.tools.mounts import Loan
 
 WALLS = "--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session"
 NOT_STARTED = 126
@@ -51,20 +52,20 @@ def _remedy(said: str) -> str:
     return "allow user namespaces, in the kernel and in the service's unit (see docs/sandbox.md)"
 
 
-async def run(command: str, workspace: Path, settings: Sandbox) -> Ended:
+async def run(command: str, workspace: Path, settings: Sandbox, loan: Loan | None = None) -> Ended:
     """A shell command. Passing a limit is a status other than 0, with the cause in `err`."""
     try:
         with ExitStack() as stack:
-            return await _run(command, workspace, settings, stack)
+            return await _run(command, workspace, settings, loan, stack)
     except (OSError, RuntimeError, Rejected) as error:
         return Ended(NOT_STARTED, "", f"The sandbox did not start: {error}")
 
 
-async def _run(command: str, workspace: Path, settings: Sandbox, stack: ExitStack) -> Ended:
+async def _run(command: str, workspace: Path, settings: Sandbox, loan: Loan | None, stack: ExitStack) -> Ended:
     stack.callback(_unlock, workspace)
     rules = _holding(stack, syscalls.program(not (settings.network or settings.read)))
     info, info_end = _pipe(stack)
-    bwrap = await asyncio.to_thread(_bwrap, workspace, settings, rules)
+    bwrap = await asyncio.to_thread(_bwrap, workspace, settings, rules, loan)
     argv = [*bwrap, "--info-fd", str(info_end), *_shell(command, settings, is_sandboxed=True)]
     # Started from the loop's thread: --die-with-parent follows the thread, not the process.
     # With no environment, since the command can read that of bubblewrap's init.
@@ -91,8 +92,8 @@ def _unlock(workspace: Path) -> None:
         workspace.chmod(workspace.stat().st_mode | 0o700)
 
 
-def _bwrap(workspace: Path, settings: Sandbox, rules: int) -> list[str]:
-    env = {"PATH": mounts.search_path(), "HOME": "/tmp", "LANG": "C.UTF-8"}
+def _bwrap(workspace: Path, settings: Sandbox, rules: int, loan: Loan | None = None) -> list[str]:
+    env = mounts.environment(workspace)
     return [
         shutil.which("bwrap") or "bwrap",
         *WALLS.split(),
@@ -100,7 +101,7 @@ def _bwrap(workspace: Path, settings: Sandbox, rules: int) -> list[str]:
         *["--share-net"] * settings.network,
         *("--seccomp", str(rules)),
         *(word for pair in env.items() for word in ("--setenv", *pair)),
-        *mounts.arguments(workspace, settings.read),
+        *mounts.arguments(workspace, settings.read, loan),
     ]
 
 

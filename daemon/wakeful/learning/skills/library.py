@@ -23,6 +23,7 @@ from wakeful.learning.skills.bundle import Bundle
 from wakeful.learning.skills.format import MAIN, Text
 from wakeful.plugin import workspace
 from wakeful.plugin.files import sync_folder, write_whole
+from wakeful.tools.mounts import HISTORY
 
 SHIPPED = Path(__file__).with_name("shipped")
 Action = Literal["added", "changed", "removed"]
@@ -68,13 +69,18 @@ class Change(TypedDict):
 
 class Library:
     def __init__(self, home: Home) -> None:
-        self._home, self._root, self._history = home, home.skills, home.skills / ".history"
-        self._log = self._history / "changes.json"
+        self.home, self._root, self.history = home, home.skills, home.skills / HISTORY
+        self._log = self.history / "changes.json"
 
     def folders(self) -> list[Path]:
         """None, if the agent could write there."""
-        is_exposed = self._root.resolve().is_relative_to(self._home.workspace.resolve())
+        is_exposed = self._root.resolve().is_relative_to(self.home.workspace.resolve())
         return [] if is_exposed else [*bundle.folders(self._root)]
+
+    def version(self, *more: str) -> object:
+        """It differs once a skill has come or gone, or its SKILL.md or one of `more` changed."""
+        paths = [f"{folder}/{name}" for folder in self.folders() for name in (MAIN, *more)]
+        return [(path, _stamp(path)) for path in (str(self._log), *paths)]
 
     def found(self) -> Found:
         """The owner's skills, then the shipped ones that they have not replaced or removed."""
@@ -90,7 +96,7 @@ class Library:
         try:
             hidden = {c["name"] for c in self.changes() if not (c["place"] or c["undone"])}
         except Rejected as error:
-            hidden, broken[self._history.name] = set(), str(error)
+            hidden, broken[HISTORY] = set(), str(error)
         for folder in bundle.folders(SHIPPED):
             if folder.name not in hidden:
                 skills.setdefault(folder.name, _read(folder))
@@ -108,7 +114,7 @@ class Library:
 
     def install(self, new: Bundle, origin: str, now: float | None = None) -> Change | None:
         """Add a skill, or replace the one of its name. None if that is the same already."""
-        name, draft = new.text.name, self._history / "draft"
+        name, draft = new.text.name, self.history / "draft"
         with self._locked():
             old = self.found().skills.get(name)
             with suppress(Rejected):
@@ -121,19 +127,19 @@ class Library:
             new.write(draft)
             action: Action = "changed" if folder.exists() else "added"
             change = self._note(name, action, origin, folder, now, new.digest)
-            _swap(folder, self._history / str(change["n"]), draft)
+            _swap(folder, self.history / str(change["n"]), draft)
             return change
 
     def remove(self, name: str, origin: str = "you") -> Change:
         """A broken skill is named by its path. A shipped one is hidden."""
         with self._locked():
             found = self.found()
-            is_broken = name in found.broken and name not in (*found.skills, self._history.name)
+            is_broken = name in found.broken and name not in (*found.skills, HISTORY)
             if not is_broken and found.get(name).is_shipped:
                 return self._note(name, "removed", origin, None)
             folder = self._root / name if is_broken else found.get(name).folder
             change = self._note(name, "removed", origin, folder)
-            _swap(folder, self._history / str(change["n"]), None)
+            _swap(folder, self.history / str(change["n"]), None)
             return change
 
     def undo(self, name: str | None = None) -> Change:
@@ -144,7 +150,7 @@ class Library:
             if not standing:
                 raise Rejected(f"there is no change {f'of {name} ' * bool(name)}to undo")
             change = standing[-1]
-            before, after = (self._history / f"{change['n']}{end}" for end in ("", "-undone"))
+            before, after = (self.history / f"{change['n']}{end}" for end in ("", "-undone"))
             folder, had_one = self._root / change["place"], os.path.lexists(before)
             if change["action"] == "removed" and had_one and os.path.lexists(folder):
                 raise Rejected(f"skills/{change['place']} is in the way; remove that first")
@@ -197,9 +203,9 @@ class Library:
     @contextmanager
     def _locked(self) -> Iterator[None]:
         """The daemon and the command line both make changes."""
-        for folder in (self._root, self._history):
+        for folder in (self._root, self.history):
             folder.mkdir(0o700, parents=True, exist_ok=True)
-        with (self._history / "lock").open("a") as file:
+        with (self.history / "lock").open("a") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
 
@@ -214,6 +220,14 @@ def _swap(folder: Path, aside: Path, new: Path | None) -> None:
         sync_folder(changed)
 
 
+def _stamp(path: str) -> object:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_ctime_ns
+
+
 def _digest(folder: Path) -> str | None:
     with suppress(Rejected):
         return bundle.read(folder).digest
@@ -224,8 +238,7 @@ def _read(folder: Path) -> Skill:
     with workspace.refusing(MAIN):
         if folder.is_symlink() or (folder / MAIN).is_symlink():
             raise Rejected("links are not followed; `wakeful skills add` makes a copy")
-        status = (folder / MAIN).stat()
-        return _parsed(folder, status.st_mtime, (status.st_ino, status.st_size, status.st_ctime_ns))
+        return _parsed(folder, (folder / MAIN).stat().st_mtime, _stamp(f"{folder}/{MAIN}"))
 
 
 @lru_cache(2000)

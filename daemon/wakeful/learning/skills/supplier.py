@@ -1,7 +1,110 @@
-"""Gives runs their skills."""
+"""Gives runs their skills: an index in the prefix, `load_skill`, and the tools that skills make."""
 
+import json
+from collections.abc import Collection
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from wakeful.core.config import Config
+from wakeful.core.errors import Rejected
+from wakeful.engine import posting
+from wakeful.engine.kits import Kit
+from wakeful.engine.open_run import OpenRun
 from wakeful.engine.supply import Supplier
+from wakeful.learning.skills import bundle, declared, format
+from wakeful.learning.skills.declared import PREFIX
+from wakeful.learning.skills.library import Found, Library, Skill
+from wakeful.learning.skills.packages import Installing
+from wakeful.learning.skills.saving import Saving
+from wakeful.learning.skills.using import REPAIR, Using
+from wakeful.plugin import Result, Tool, tool, workspace
+from wakeful.tools import commands, finding, sandbox
+
+if TYPE_CHECKING:
+    from wakeful.engine.ports import Ports
+
+HEAD = "Skills: load_skill one that fits, and follow it."
+MOST_BYTES, LINE_CHARS, FILES_NAMED = 2700, 160, 40
 
 
 class Skills(Supplier):
     name = "skills"
+
+    def __init__(self, ports: "Ports") -> None:
+        super().__init__(ports)
+        self.library = Library(self.home)
+        self._fixed = [
+            tool("low")(self.load_skill),
+            Saving(self.library, self.store).tool(),
+            Installing(self.home, self.store).tool(),
+        ]
+        self._made: dict[object, Tool] = {}
+        self._broken: dict[str, str] = {}
+        self._told: set[tuple[str, str]] = set()
+
+    def version(self) -> object:
+        return self.library.version(declared.SCHEMA, declared.SCRIPT, declared.TEST)
+
+    def tools(self, config: Config) -> list[Tool]:
+        found, timeout_s = self.library.found(), commands.timeout_s(config)
+        shelf, made = declared.shelf(self.library, found), {}
+        for name, each in shelf.tools.items():
+            if name not in shelf.out and not sandbox.unavailable():
+                key = (each.skill.folder, each.version, timeout_s)
+                using = Using(self.library, self.store, each)
+                made[key] = self._made.get(key) or using.tool(timeout_s)
+        unread = {f"{n}'s tool": why for n, why in shelf.out.items() if n not in shelf.tools}
+        self._made, self._broken = {**made}, found.broken | unread
+        return [*self._fixed, *made.values()]
+
+    def section(self, tools: Collection[str], window: int) -> str:
+        """The newest of the owner's first, then the shipped ones, for as long as there is room."""
+        skills = [*self.library.found().skills.values()] if "load_skill" in tools else []
+        skills.sort(key=lambda s: (s.is_shipped, 0 if s.is_shipped else -s.changed_at))
+        lines, room = [*map(_line, skills)], min(MOST_BYTES, window // 20) - 2 * len(HEAD)
+        sizes = accumulate(len(json.dumps(line)) for line in lines)
+        fitting = [line for line, size in zip(lines, sizes, strict=True) if size <= room]
+        more = [f"{len(lines) - len(fitting)} more: give load_skill keywords."] * (fitting != lines)
+        return "\n".join([HEAD, *fitting, *more]) if lines else ""
+
+    async def prepare(self, run: OpenRun, kit: Kit) -> None:
+        for place, why in sorted(self._broken.items() - self._told):
+            self._told.add((place, why))
+            text = f"The skill {place} is skipped: {why}"
+            await self.store.insist(posting.alert_daily, f"skill:{place}", text)
+
+    def load_skill(self, name: str, file: str = "") -> Result:
+        """Read a skill or its file, or search."""
+        found = self.library.found()
+        if not (skill := found.skills.get(name)):
+            return _search(found, name)
+        if file not in ("", format.MAIN):  # the owner may not have read these, so they taint
+            with workspace.refusing(file):
+                if bundle.check_path(file) not in bundle.contents(skill.folder):
+                    raise Rejected(f"{name} has no file {file}")
+                return Result(format.decoded(file, workspace.read(skill.folder, file, 2**20)))
+        text = "\n\n".join([skill.text.body or skill.text.description, *self._notes(found, skill)])
+        return Result(text, tainted=False, origin="page")
+
+    def _notes(self, found: Found, skill: Skill) -> list[str]:
+        name, notes = skill.text.name, []
+        if paths := [path for path in bundle.contents(skill.folder) if path != format.MAIN]:
+            listed = ", ".join(paths[:FILES_NAMED] + ["…"] * (len(paths) > FILES_NAMED))
+            seen_at = self.home.path.resolve() / skill.folder.relative_to(self.home.path)
+            notes.append(f"Its files, which run_command sees in {seen_at}: {listed}")
+        if declared.has_tool(skill.folder):
+            why = declared.shelf(self.library, found).out.get(name)
+            notes.append(f"Its tool is {PREFIX}{name}." + f" That is out of use: {why}. {REPAIR}" * bool(why))
+        return notes
+
+
+def _line(skill: Skill) -> str:
+    text = skill.text.description
+    return f"{skill.text.name}: {text[:LINE_CHARS]}{'…' * (len(text) > LINE_CHARS)}"
+
+
+def _search(found: Found, query: str) -> Result:
+    texts = [(name, skill.text.description) for name, skill in found.skills.items()]
+    lines = [": ".join(texts[at]) for at in finding.best(query, texts)]
+    head = "No skill has that name. " + ("The nearest:" if lines else "Try other keywords.")
+    return Result("\n".join([head, *lines]), tainted=False)

@@ -1,0 +1,67 @@
+"""Run inside the sandbox, by its Python: calls a skill's tool, or runs the tool's test."""
+
+import asyncio
+import inspect
+import json
+import runpy
+import sys
+import unittest
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+BAD_ARGUMENTS = 2
+
+
+def _settled(value: Any) -> Any:
+    return asyncio.run(value) if inspect.iscoroutine(value) else value
+
+
+def call(tool: Any, arguments: dict[str, Any]) -> None:
+    try:
+        value = _settled(tool.run(**arguments))
+    except ValueError as error:
+        if type(error) is not ValueError:  # such as a file that no longer parses
+            raise
+        print(error, file=sys.stderr)
+        sys.exit(BAD_ARGUMENTS)
+    if value is not None:
+        print(value if isinstance(value, str) else json.dumps(value, default=str))
+
+
+def test(tool: Any, path: Path) -> None:
+    """Tests in pytest's or unittest's style would pass unrun if the file were only executed."""
+    real, calls = tool.run, []
+
+    def counted(*args: Any, **kwargs: Any) -> Any:
+        calls.append(None)
+        return real(*args, **kwargs)
+
+    tool.run = counted
+    try:
+        names = runpy.run_path(str(path), run_name="__main__")
+    except SystemExit as ended:
+        if ended.code:
+            raise
+        names = {}
+    for name, value in names.items():
+        if name.startswith("test") and inspect.isfunction(value):
+            _settled(value())
+        elif isinstance(value, type) and issubclass(value, unittest.TestCase):
+            unittest.defaultTestLoader.loadTestsFromTestCase(value).debug()
+        elif isinstance(value, type) and name.startswith("Test"):
+            for method in (each for each in dir(value) if each.startswith("test")):
+                _settled(getattr(value(), method)())
+    if not calls:
+        sys.exit("The test never called run. Use `from tool import run`.")
+
+
+if __name__ == "__main__":
+    here, (action, module) = Path(__file__).parent, sys.argv[1:]
+    del sys.argv[1:]
+    sys.path.insert(0, str(folder := here / "skills" / module))
+    sys.modules["tool"] = import_module(f"skills.{module}.tool")
+    if action == "test":
+        test(sys.modules["tool"], folder / "test_tool.py")
+    else:
+        call(sys.modules["tool"], json.loads((here / "arguments.json").read_bytes()))
