@@ -54,9 +54,7 @@ def best(query: str, things: Sequence[tuple[str, str]]) -> list[int]:
     counts = Counter(word for words in hits for word in words)
 
     def score(at: int) -> float:
-        weights = (
-            math.log(1 + len(things) / counts[w]) * (1 + (w in named[at])) for w in hits[at]
-        )
+        weights = (math.log(1 + len(things) / counts[w]) * (1 + (w in named[at])) for w in hits[at])
         return sum(weights) + 1000 * (things[at][0] in re.findall(r"[\w-]+", query))
 
     ranked = sorted((at for at in range(len(things)) if hits[at]), key=score, reverse=True)

@@ -39,13 +39,15 @@ def environment(workspace: Path) -> dict[str, str]:
     packages = [found] if (found := _kept(workspace, PACKAGES)) else []
     programs = [PATH, *(f"{folder}/bin" for folder in _own_python() + packages)]
     env = {"PATH": ":".join(programs), "HOME": "/tmp", "LANG": "C.UTF-8"}
-    return env | {"PYTHONPATH": str(folder) for folder in packages}
+    return env | {"PYTHONPATH": str(found)} if found else env
 
 
 def _kept(workspace: Path, name: str) -> Path | None:
     """A folder of the home that commands may read, unless they could also write to it."""
     folder = _real(workspace.parent) / name
-    return folder if folder.is_dir() and not _real(folder).is_relative_to(_real(workspace)) else None
+    return (
+        folder if folder.is_dir() and not _real(folder).is_relative_to(_real(workspace)) else None
+    )
 
 
 def arguments(workspace: Path, read: Sequence[str], loan: Loan | None = None) -> list[str]:

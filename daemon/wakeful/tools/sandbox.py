@@ -61,7 +61,9 @@ async def run(command: str, workspace: Path, settings: Sandbox, loan: Loan | Non
         return Ended(NOT_STARTED, "", f"The sandbox did not start: {error}")
 
 
-async def _run(command: str, workspace: Path, settings: Sandbox, loan: Loan | None, stack: ExitStack) -> Ended:
+async def _run(
+    command: str, workspace: Path, settings: Sandbox, loan: Loan | None, stack: ExitStack
+) -> Ended:
     stack.callback(_unlock, workspace)
     rules = _holding(stack, syscalls.program(not (settings.network or settings.read)))
     info, info_end = _pipe(stack)

@@ -31,7 +31,8 @@ def call(tool: Any, arguments: dict[str, Any]) -> None:
 
 def test(tool: Any, path: Path) -> None:
     """Tests in pytest's or unittest's style would pass unrun if the file were only executed."""
-    real, calls = tool.run, []
+    real = tool.run
+    calls: list[None] = []
 
     def counted(*args: Any, **kwargs: Any) -> Any:
         calls.append(None)

@@ -57,7 +57,9 @@ def _pins(packages: Sequence[str]) -> dict[str, str]:
     pins = {}
     for each in packages:
         # pip takes a word with such an ending for a file.
-        if not (pin := PIN.fullmatch(each)) or re.search(r"\.(whl|zip|t[a-z2]+|[gxl]z\w*|bz2)$", each):
+        if not (pin := PIN.fullmatch(each)) or re.search(
+            r"\.(whl|zip|t[a-z2]+|[gxl]z\w*|bz2)$", each
+        ):
             raise Rejected(f"{each[:200]!r} must be a name and one version, like tabulate==0.9.0")
         pins[_normal(pin[1])] = each
     return pins
@@ -89,7 +91,7 @@ class Installing:
             # All are installed anew at the versions that they had, so none moves unasked.
             pins = {name: f"{name}=={version}" for name, version in before.items()} | wanted
             await asyncio.to_thread(_copy_pip, folder)
-            index = self.store.config.learning.package_index
+            index = getattr(self.store.config.learning, "package_index", None)
             argv = ["python3", "-I", "-c", LAUNCHER, "install", *OPTIONS.split()]
             argv += [f"--index-url={index}"] * bool(index) + [f"--target={LENT}/new"]
             settings = Sandbox.model_construct(network=True, timeout=timedelta(seconds=PIP_S))

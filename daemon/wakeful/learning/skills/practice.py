@@ -1,4 +1,4 @@
-"""Picks what an agent failed at or lacks, and starts a run that works on it with no outside effect."""
+"""Picks what an agent failed at or lacks, and has a run work on it with no outside effect."""
 
 from collections.abc import Iterator, Sequence
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from itertools import accumulate
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wakeful.core.config import Config
@@ -38,7 +39,7 @@ class Skills(Supplier):
             Saving(self.library, self.store).tool(),
             Installing(self.home, self.store).tool(),
         ]
-        self._made: dict[object, Tool] = {}
+        self._made: dict[tuple[Path, str, float], Tool] = {}
         self._broken: dict[str, str] = {}
         self._told: set[tuple[str, str]] = set()
 
@@ -54,7 +55,7 @@ class Skills(Supplier):
                 using = Using(self.library, self.store, each)
                 made[key] = self._made.get(key) or using.tool(timeout_s)
         unread = {f"{n}'s tool": why for n, why in shelf.out.items() if n not in shelf.tools}
-        self._made, self._broken = {**made}, found.broken | unread
+        self._made, self._broken = made, found.broken | unread
         return [*self._fixed, *made.values()]
 
     def section(self, tools: Collection[str], window: int) -> str:
@@ -94,7 +95,9 @@ class Skills(Supplier):
             notes.append(f"Its files, which run_command sees in {seen_at}: {listed}")
         if declared.has_tool(skill.folder):
             why = declared.shelf(self.library, found).out.get(name)
-            notes.append(f"Its tool is {PREFIX}{name}." + f" That is out of use: {why}. {REPAIR}" * bool(why))
+            notes.append(
+                f"Its tool is {PREFIX}{name}." + f" That is out of use: {why}. {REPAIR}" * bool(why)
+            )
         return notes
 
 
