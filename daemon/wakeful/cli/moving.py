@@ -1,5 +1,68 @@
-"""The moving commands."""
+"""`backup`, `restore` and `import`: move a home."""
+
+import time
+from dataclasses import asdict
+from pathlib import Path
 
 import click
 
+from wakeful.cli.output import json_option, local_time, show
+from wakeful.core.errors import ConfigError, Fatal, Rejected
+from wakeful.core.text import iso, visible
+from wakeful.home.folder import Home
+
 commands = click.Group()
+
+
+@commands.command()
+@click.argument("file", type=click.Path(path_type=Path), default=".")
+@json_option
+@click.pass_obj
+def backup(home: Home, file: Path) -> None:
+    """Write the home to one archive: FILE, or a new file in that folder. The daemon may run."""
+    from wakeful.moving.backup import back_up
+
+    name = time.strftime("wakeful-%Y%m%d-%H%M%S.tar.gz")
+    to = (file / name if file.is_dir() else file).absolute()
+    try:
+        packed = back_up(home, to)
+    except Rejected as error:
+        raise Fatal(str(error)) from error
+    size = to.stat().st_size
+    lines = [
+        f"Wrote {to}: {packed.files:,} files in {size / 2**20:,.1f} MB. It holds your secrets.",
+        *(f"Left out {visible(name)}: {why}" for name, why in packed.left.items()),
+    ]
+    document = {"file": str(to), "files": packed.files, "bytes": size, "left": packed.left}
+    show(document, "\n".join(lines))
+
+
+@commands.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--replace", is_flag=True, help="Move what is in the home to a folder within it.")
+@json_option
+@click.pass_obj
+def restore(home: Home, file: Path, replace: bool) -> None:
+    """Bring back a home from a backup. Work that was unfinished then waits for your yes."""
+    from wakeful.engine.restored import in_words
+    from wakeful.home.loading import load
+    from wakeful.moving.restore import restore
+
+    done, fault = restore(home, file, replace), None
+    lines = [f"Restored {home.path} as it was at {local_time(iso(done.made_at))}."]
+    if done.old_home:
+        lines.append(f"What was there is now in {done.old_home}.")
+    if done.waiting:
+        lines += ["Once it runs, wakeful asks whether to go on with:", in_words(done.waiting)]
+    try:
+        load(home)
+    except ConfigError as error:
+        lines += ["Mend this first:", fault := str(error)]
+    document = {
+        "home": str(home.path),
+        "made_at": iso(done.made_at),
+        "old_home": done.old_home and str(done.old_home),
+        "waiting": asdict(done.waiting) if done.waiting else None,
+        "fault": fault,
+    }
+    show(document, "\n".join([*lines, "Next: stop the old home's daemon, then wakeful serve"]))
