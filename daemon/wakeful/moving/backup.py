@@ -78,7 +78,7 @@ class Packer:
             else:
                 entry.type = tarfile.DIRTYPE
                 self.tar.addfile(entry)
-                for child in sorted(os.listdir(descriptor)):
+                for child in sorted(os.listdir(descriptor)):  # noqa: PTH208
                     self.add(f"{name}/{child}", child, descriptor)
 
     def _add_file(self, entry: tarfile.TarInfo, descriptor: int) -> None:

@@ -108,7 +108,7 @@ def _read_manifest(tar: tarfile.TarFile, entry: tarfile.TarInfo | None) -> float
 
 
 def _checked_name(entry: tarfile.TarInfo, folders: set[str]) -> str:
-    """An entry goes only in a real folder that the archive has made, and so never through a link."""
+    """An entry goes only in a real folder that the archive has made, so never through a link."""
     name = entry.name
     folder, _, last = name.rpartition("/")
     if folder not in folders or name.startswith("/") or last in ("", ".", ".."):

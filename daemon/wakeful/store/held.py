@@ -83,7 +83,7 @@ def listed(db: Db) -> Held:
     said = db.column("SELECT key FROM kept WHERE owner = ? ORDER BY key", SAID)
     return Held(
         db.column("SELECT id FROM runs WHERE waits_for = ? ORDER BY seq", WAIT),
-        {trigger: count for trigger, count in db.rows(events, ASIDE)},
+        {row[0]: row[1] for row in db.rows(events, ASIDE)},
         db.value("SELECT count(DISTINCT message) FROM outbox WHERE state = 'held'"),
         [kept.get(db, SAID, key) for key in said],
     )
