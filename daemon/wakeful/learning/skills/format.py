@@ -1,10 +1,10 @@
 """Reads and writes a SKILL.md: front matter with a name and a description, then instructions."""
 
-import json
 import re
 
 from wakeful.core.errors import Rejected
 from wakeful.core.records import record
+from wakeful.core.text import exact
 
 MAIN = "SKILL.md"
 MOST_BYTES, MOST_FRONT_CHARS, MOST_DESCRIPTION_CHARS = 256 * 2**10, 16_000, 1024
@@ -65,7 +65,7 @@ def compose(name: str, description: str, body: str, front: str = "") -> bytes:
 
 
 def _quoted(text: str) -> str:
-    return json.dumps(" ".join(text.split()), ensure_ascii=False)
+    return exact(" ".join(text.split()))
 
 
 def _fields(front: str) -> dict[str, tuple[str, int, int]]:

@@ -1,13 +1,16 @@
 """Picks what an agent failed at or lacks, and has a run work on it with no outside effect."""
 
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 
 from wakeful.core import journal as j
+from wakeful.core.config import Config
 from wakeful.core.errors import Rejected
 from wakeful.core.messages import OWN
 from wakeful.core.records import record
-from wakeful.core.text import compact, digest, shorten, tagged
+from wakeful.core.text import compact, digest, nearest, shorten, tagged
 from wakeful.engine import family
+from wakeful.home.folder import Home
 from wakeful.learning.skills import declared
 from wakeful.learning.skills.library import Library
 from wakeful.store import journal, kept, runs
@@ -35,8 +38,16 @@ class Gap:
     key: str
 
 
-def broken_tools(library: Library) -> list[Gap]:
+def check_agent(config: Config, name: str) -> None:
+    if not (agent := config.agents.get(name)):
+        raise Rejected(f"there is no agent {name!r}{nearest(name, config.agents)}")
+    if agent.tools is not None and not any(fnmatchcase("save_skill", p) for p in agent.tools):
+        raise Rejected(f"agent {name} lacks save_skill, so it could keep nothing that it learned")
+
+
+def broken_tools(home: Home) -> list[Gap]:
     """It blocks."""
+    library = Library(home)
     return [
         Gap(
             f"repairing the tool of the skill {name}",

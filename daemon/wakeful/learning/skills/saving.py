@@ -58,7 +58,8 @@ class Saving:
     store: Store
 
     def tool(self) -> Tool:
-        made = tool(_risk, True, running.TEST_S + commands.GRACE_S, why_high=WHY, on_demand=True)
+        timeout_s = running.TEST_S + commands.GRACE_S
+        made = tool(_risk, True, timeout_s, why_high=WHY, on_demand=True, refusals_taint=False)
         return made(self.save_skill)
 
     async def save_skill(
