@@ -3,7 +3,7 @@ BIN := .venv/bin
 WAKEFUL_HOME ?= $(HOME)/.wakeful
 export WAKEFUL_HOME
 
-.PHONY: run test lint bench
+.PHONY: run test lint bench soak
 
 run: .venv/run
 	@$(BIN)/python -m compileall -q daemon triggers channels
@@ -27,6 +27,11 @@ bench: .venv/test
 	$(BIN)/python -m compileall -q daemon triggers channels
 	$(BIN)/python -m benchmarks.daemon
 	$(BIN)/python -m benchmarks.triggers
+
+soak: .venv/test
+	tests/install-servers
+	$(BIN)/python -m compileall -q daemon triggers channels
+	$(BIN)/python -m tests.soak $(SOAK)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "wakeful needs Python 3.11 or later: make PYTHON=python3.11")'

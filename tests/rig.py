@@ -215,7 +215,10 @@ class Rig:
         self.public_url = f"http://127.0.0.1:{self._held.getsockname()[1]}"
 
     def configure(self, *sections, main="", model=None):
-        """WORLD stands for the world's address. `main` adds keys to [models.main]."""
+        """WORLD stands for the world's address. `main` adds keys to [models.main].
+
+        No workflow is offered and no embedding model is loaded, unless a section has [learning].
+        """
         model = model or self.model
         provider = "openai" if model.url.endswith("/v1") else "anthropic"
         http = 'listen = "127.0.0.1:0"'
@@ -224,6 +227,8 @@ class Rig:
         base = BASE.format(
             token=TOKEN, provider=provider, key=model.key, model=model.url, main=main, http=http
         )
+        if not any("[learning]" in section for section in sections):
+            base += "[learning]\nworkflows = false\nembeddings = false\n"
         text = "\n".join([base, *map(textwrap.dedent, sections)]).replace("WORLD", self.world.url)
         self.home.config.write_text(text)
 

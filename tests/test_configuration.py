@@ -64,7 +64,7 @@ def check(home, text, env=None):
         ),
         (TICK + 'evry = "1h"', "did you mean 'every'?"),
         (TICK + 'cron = "0 25 * * *"', "Bad hour"),
-        (TICK + 'every = "1h"\nprompt = "Hi"', "either a prompt or a message"),
+        (TICK + 'every = "1h"\nprompt = "Hi"', "one of prompt, workflow or message"),
         (TICK + 'every = "1h"\nwhen = "a =="', ":5: triggers.t.when: "),
         (TICK + 'every = "1h"\nreport_to = "phone"', "there is no channel 'phone'"),
         (TICK.replace("message", "prompt") + 'every = "1h"', "there is no model 'main'"),

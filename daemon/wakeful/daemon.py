@@ -102,6 +102,7 @@ class Daemon:
             tasks.create_task(store.insist(jobs.lose, id, run))
         kits.set_notes(await store.read(notes.accepted))
         store.on("notes", kits.set_notes)
+        store.on("supplied", kits.renew)
         store.on("chore", self._do_chore)
         if not await store.read(links.has_key):
             await store.insist(links.make_key)
@@ -195,15 +196,28 @@ class Daemon:
 
 def _suppliers(ports: Ports) -> list[Supplier]:
     from wakeful.engine.browsing import Browsing
+    from wakeful.engine.flows import Flows
     from wakeful.engine.pruning import Pruning
     from wakeful.engine.restored import Restored
+    from wakeful.learning.memory.consolidation import Consolidation
+    from wakeful.learning.memory.digest import Digest
     from wakeful.learning.memory.lessons import Lessons
     from wakeful.learning.memory.supplier import Remembering
     from wakeful.learning.projects import Projects
     from wakeful.learning.skills.supplier import Skills
     from wakeful.learning.workflows.supplier import Habits
 
-    kinds = (notes.Notes, Remembering, Skills, Habits, Lessons, Projects)
+    kinds = (
+        notes.Notes,
+        Flows,
+        Remembering,
+        Skills,
+        Habits,
+        Lessons,
+        Digest,
+        Consolidation,
+        Projects,
+    )
     return [kind(ports) for kind in (*kinds, Browsing, Restored, Pruning)]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from wakeful.cli.output import fail, json_option
-from wakeful.core.errors import ConfigError, Fatal
+from wakeful.core.errors import ConfigError, Fatal, Rejected
 from wakeful.home.folder import Home
 
 # Searched in this order, so that `serve` and the commands that only read load little else.
@@ -38,7 +38,7 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except ConfigError as error:
             fail(str(error), 2)
-        except Fatal as error:
+        except (Fatal, Rejected) as error:
             fail(str(error), 1)
         except BrokenPipeError:
             raise

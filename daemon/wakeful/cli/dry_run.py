@@ -58,4 +58,5 @@ def _checks(
     elif at := runs.rate_limited_until(db, name, trigger.max_runs_per_hour, now):
         yield True, f"max_runs_per_hour: it would wait {(at - now) / 60:.0f} minutes, in a batch."
     action = "It would send" if trigger.message else f"Agent {trigger.agent} would be told"
+    action = "Its task would be" if trigger.workflow else action
     yield True, f"{action}: {sifted.heard.text}"

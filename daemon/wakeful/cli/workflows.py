@@ -1,5 +1,94 @@
-"""The workflows commands."""
+"""`wakeful workflows`: what each has done and saved, and taking a learned one out of use."""
 
 import click
 
+from wakeful.cli import client
+from wakeful.cli.output import json_option, show, table
+from wakeful.core.conversation import Json
+from wakeful.core.errors import Fatal
+from wakeful.core.text import dollars, nearest
+from wakeful.home.folder import Home
+
 commands = click.Group()
+
+
+def _listed(home: Home) -> list[dict[str, Json]]:
+    from wakeful.home.loading import load
+    from wakeful.learning.workflows import shelf
+
+    return client.read(home, shelf.listed, home, load(home))
+
+
+@commands.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def workflows(ctx: click.Context) -> None:
+    """Your workflows and the learned ones: uses, fallbacks and money saved."""
+    if not ctx.invoked_subcommand:
+        found = _listed(ctx.obj)
+        rows = (
+            (
+                *(each["name"], each["kind"], ", ".join(each["triggers"])),
+                *(each["uses"], each["fallbacks"], dollars(each["saved_usd"])),
+            )
+            for each in found
+        )
+        header = ("WORKFLOW", "KIND", "TRIGGERS", "USES", "FALLBACKS", "SAVED")
+        show(found, lambda: table(header, rows, "No workflows."))
+
+
+@workflows.command("show")
+@click.argument("name")
+@json_option
+@click.pass_obj
+def show_workflow(home: Home, name: str) -> None:
+    """Print a workflow's steps."""
+    found = {each["name"]: each for each in _listed(home)}
+    if name not in found:
+        raise Fatal(f"there is no workflow {name!r}{nearest(name, found)}")
+    show(found[name], found[name]["text"])
+
+
+@workflows.command()
+@click.argument("name")
+@json_option
+@click.pass_obj
+def test(home: Home, name: str) -> None:
+    """Walk a learned workflow through its recorded runs, offline, as after an edit."""
+    from wakeful.home.loading import load
+    from wakeful.learning.workflows import proving, shelf
+
+    workflow = shelf.read(shelf.named(shelf.learned_files(home), name, "learned"))
+    assert workflow.learned is not None
+    if not (samples := client.read(home, shelf.samples, load(home), workflow.learned.runs)):
+        raise Fatal("the runs that it was learned from are no longer kept")
+    try:
+        for sample in samples:
+            proving.reproduce(workflow.definition(), sample)
+    except proving.Refused as refusal:
+        raise Fatal(f"It is refused: {refusal}") from refusal
+    show({"reproduces": [s.run for s in samples]}, f"It reproduces {len(samples)} runs.")
+
+
+@workflows.command()
+@click.argument("name")
+@json_option
+@click.pass_obj
+def retire(home: Home, name: str) -> None:
+    """Give a learned workflow's job back to the agent."""
+    from wakeful.learning.workflows import shelf
+
+    shelf.retire(home, name)
+    show({"status": "retired"}, f"Retired. `wakeful workflows undo {name}` brings it back.")
+
+
+@workflows.command()
+@click.argument("name")
+@json_option
+@click.pass_obj
+def undo(home: Home, name: str) -> None:
+    """Put a retired workflow back in use."""
+    from wakeful.learning.workflows import shelf
+
+    shelf.bring_back(home, name)
+    show({"status": "learned"}, "It is in use again.")

@@ -25,6 +25,7 @@ from wakeful.core.settings import (
     Url,
     Zone,
 )
+from wakeful.core.workflow import Workflow
 
 RUNS_PER_HOUR = 120
 Risk = Literal["low", "medium", "high"]
@@ -92,6 +93,8 @@ class Learning(Settings):
     """A Hugging Face repository or a folder, with an ONNX model and its tokenizer."""
     workflows: bool = True
     """Offer a workflow when a trigger's runs keep taking the same path."""
+    package_index: str | None = None
+    """Where `install_packages` gets wheels. Default: pip's."""
 
 
 class Telemetry(Settings):
@@ -208,6 +211,7 @@ class TriggerConfig(Settings):
     type: str
     prompt: Template | None = None
     """What the agent is to do with each event."""
+    workflow: str | None = None
     message: Template | None = None
     """Sent as it is, with no model call."""
     agent: str = "main"
@@ -240,8 +244,8 @@ class TriggerConfig(Settings):
 
     @model_validator(mode="after")
     def _one_action(self) -> Self:
-        if (self.prompt is None) == (self.message is None):
-            raise ValueError("give it either a prompt or a message")
+        if sum(way is not None for way in (self.prompt, self.workflow, self.message)) != 1:
+            raise ValueError("give it one of prompt, workflow or message")
         if self.held_for and not self.when:
             raise ValueError("`for` needs a `when` to hold")
         if self.held_for and self.debounce:
@@ -374,6 +378,7 @@ class Config(Settings):
     search: Search = Field(default_factory=Search.model_construct)
     transcription: Transcription | None = None
     rules: list[Rule] = []
+    workflows: dict[Name, Workflow] = {}
     learning: Learning = Field(default_factory=Learning.model_construct)
     browser: Browser = Field(default_factory=Browser.model_construct)
     telemetry: Telemetry = Field(default_factory=Telemetry.model_construct)

@@ -7,6 +7,7 @@ from datetime import datetime
 from wakeful.core import journal as j
 from wakeful.core.config import AgentConfig
 from wakeful.core.conversation import Json, ToolSchema, UserTurn
+from wakeful.core.parsing import text_of
 from wakeful.core.records import record
 from wakeful.core.run import Context, Run
 from wakeful.core.text import compact, dollars, shorten, tagged
@@ -147,7 +148,7 @@ class Fitted:
 
 
 def fit(value: Json, limit: int) -> Fitted:
-    text = value if isinstance(value, str) else compact(value)
+    text = text_of(value)
     if len(text) <= limit:
         return Fitted(text)
     return Fitted(shorten(text, limit) if isinstance(value, str) else thin(value, limit), text)

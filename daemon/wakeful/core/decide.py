@@ -40,6 +40,11 @@ class CallTools:
 
 
 @record
+class Advance:
+    """Take a workflow's next step."""
+
+
+@record
 class Check:
     """The answer is ready. If it passes the agent's checks, the run ends so."""
 
@@ -59,7 +64,7 @@ class Wait:
     until: float | None = None
 
 
-Next = Record | CallModel | CallTools | Check | HandOff | Wait | j.Finished
+Next = Record | CallModel | CallTools | Advance | Check | HandOff | Wait | j.Finished
 
 
 def decide(run: Run) -> Next:
@@ -129,7 +134,9 @@ def _follow_up(run: Run) -> Next | None:
     is_done = run.reply is not None and run.reply.stop == "done"
     kinds = {spawned.kind for spawned in run.beside.values()}
     if kinds - {"job", "child"}:
-        return Wait("child")  # a guard's verdict
+        return Wait("child")  # a guard's verdict, or a workflow's step
+    if run.flow:
+        return Wait("job") if kinds else Advance()
     if is_done and kinds and run.text_so_far.strip():
         return Record(j.Told(run.text_so_far.strip()))
     if run.sleeps_on_job or (is_done and kinds):

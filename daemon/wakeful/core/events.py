@@ -1,5 +1,6 @@
 """An event, and what its trigger's expressions make of it."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import field
 from datetime import datetime
@@ -56,15 +57,19 @@ def sift(name: str, trigger: TriggerConfig, event: Event, now: datetime) -> Sift
     if passes:
         text = f"{render(trigger.message or trigger.prompt or '', scope)} {event.note}".strip()
         happening = j.Happening(about=event.about, payload=event.payload)
+        if trigger.workflow:
+            happening["fields"] = json.loads(json.dumps(event.fields, default=dict))
         heard = j.Heard(
             "trigger",
-            text or "(empty)",
+            text or (f"Run the workflow {trigger.workflow}." if trigger.workflow else "(empty)"),
             [happening],
             tainted=event.payload is not None or bool(event.about or event.fields),
         )
     started = j.Started(
-        name, trigger.agent, thread, _route(trigger, event.scheduled), trigger.prompt is None
+        name, trigger.agent, thread, _route(trigger, event.scheduled), trigger.message is not None
     )
+    if trigger.workflow:
+        started.brief["workflow"] = trigger.workflow
     if trigger.verify:
         started.brief["verify"] = trigger.verify
     state_key = thread or str(event.fields.get("topic", ""))
@@ -77,6 +82,8 @@ def _route(trigger: TriggerConfig, timely: bool) -> j.Route:
         quiet=trigger.report == "if_needed" and trigger.message is None,
         timely=timely and trigger.message is not None,
     )
+    if trigger.workflow:
+        route["strict"] = True  # no model would read a message that was taken for an answer
     if trigger.report_to is not None:
         route["to"] = trigger.report_to
     if trigger.ask_via is not None:

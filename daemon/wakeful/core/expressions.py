@@ -1,5 +1,7 @@
 """Conditions and {{ }} templates, in Jinja's immutable sandbox."""
 
+import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -10,6 +12,10 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 Scope = Mapping[str, Any]
+MISSING = "it names a key that is not there"
+TYPES = {str: "string", int: "number", float: "number", bool: "boolean", list: "array"}
+TYPES |= {dict: "object", type(None): "null"}
+WHOLE = re.compile(r"\s*\{\{((?:(?!\{\{|\}\}).)*)\}\}\s*", re.DOTALL)
 
 
 class ExpressionError(ValueError):
@@ -17,7 +23,7 @@ class ExpressionError(ValueError):
 
 
 @cache
-def _environment(escape: Callable[[str], str] = str) -> "Environment":
+def _environment(escape: Callable[[str], str] = str, is_strict: bool = False) -> "Environment":
     # Imported here: a configuration with no expression in it does not pay for Jinja.
     from jinja2 import ChainableUndefined, Undefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -44,21 +50,45 @@ def _environment(escape: Callable[[str], str] = str) -> "Environment":
 
     def as_text(value: object) -> str:
         value = _listed(value)
+        if is_strict and (isinstance(value, Undefined) or callable(value)):
+            raise ValueError(MISSING)
         if value is None or isinstance(value, Undefined) or callable(value):
             return ""
         return escape(compact(value) if isinstance(value, dict | list | bool) else str(value))
 
-    return Sandbox(undefined=Missing, finalize=as_text, keep_trailing_newline=True)
+    sandbox = Sandbox(undefined=Missing, finalize=as_text, keep_trailing_newline=True)
+    sandbox.filters["between"], sandbox.tests["fits"] = between, fits
+    return sandbox
+
+
+def between(text: str, before: str, after: str) -> str:
+    """What follows the first `before`, up to the next `after`. An empty one is the text's edge."""
+    start = text.index(before) + len(before)
+    return text[start : text.index(after, start) if after else None]
+
+
+def fits(value: object, shape: object) -> bool:
+    """A shape is a type's name, or an object with exactly the value's keys and a shape for each."""
+    if not isinstance(shape, dict):
+        return shape in ("any", type_of(value))
+    is_alike = isinstance(value, dict) and value.keys() == shape.keys()
+    return is_alike and all(fits(value[key], shape[key]) for key in shape)  # type: ignore[index]
+
+
+def type_of(value: object) -> str | None:
+    return TYPES.get(type(value))
 
 
 @lru_cache(maxsize=4096)
 def _expression(source: str) -> Callable[..., Any]:
-    return _environment().compile_expression(source)
+    return _environment().compile_expression(source, undefined_to_none=False)
 
 
 @lru_cache(maxsize=4096)
-def _template(source: str, escape: Callable[[str], str]) -> Callable[..., str]:
-    return _environment(escape).from_string(source).render
+def _template(
+    source: str, escape: Callable[[str], str], is_strict: bool = False
+) -> Callable[..., str]:
+    return _environment(escape, is_strict).from_string(source).render
 
 
 def _is_plain(source: str) -> bool:
@@ -90,8 +120,44 @@ def check_template(source: str) -> str:
 
 def evaluate(source: str, scope: Scope) -> Any:
     """The expression's value, or None for a missing key."""
-    value = _attempt(source, lambda: _listed(_expression(source)(scope)))
-    return None if callable(value) else value  # `payload.items` with no such key is a method
+    value = _value(source, scope)
+    return None if callable(value) else value
+
+
+def _value(source: str, scope: Scope) -> Any:
+    """A missing key is callable, and so is `payload.items` where there is no such key."""
+    return _attempt(source, lambda: _listed(_expression(source)(scope)))
+
+
+def fill(written: Any, scope: Scope) -> Any:
+    """Fill in each template in a value. One that is a single {{ }} keeps its value's type.
+
+    A missing key is an error: a tool must not be called with a part of an argument left out.
+    """
+    if isinstance(written, dict):
+        return {key: fill(item, scope) for key, item in written.items()}
+    if isinstance(written, list):
+        return [fill(item, scope) for item in written]
+    if not isinstance(written, str) or _is_plain(written):
+        return written
+    if whole := WHOLE.fullmatch(written):
+        value = _value(whole[1], scope)
+        return _attempt(written, lambda: json.loads(json.dumps(value, default=_as_json)))
+    return _attempt(written, lambda: _template(written, str, True)(scope))
+
+
+def _as_json(value: object) -> str:
+    if callable(value):
+        raise ValueError(MISSING)
+    return str(value)
+
+
+def templates_in(written: object) -> Iterator[str]:
+    if isinstance(written, dict | list):
+        for item in written.values() if isinstance(written, dict) else written:
+            yield from templates_in(item)
+    elif isinstance(written, str) and not _is_plain(written):
+        yield written
 
 
 def render(source: str, scope: Scope, escape: Callable[[str], str] = str) -> str:

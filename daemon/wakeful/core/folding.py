@@ -5,7 +5,8 @@ from dataclasses import replace
 from wakeful.core import journal as j
 from wakeful.core.context import own_words
 from wakeful.core.conversation import Call, ModelTurn, Observation
-from wakeful.core.run import Context, OpenCall, Run, Trouble, Used
+from wakeful.core.flow import STEP, outcome_of, result_of
+from wakeful.core.run import Context, Flow, OpenCall, Run, Trouble, Used
 from wakeful.core.text import compact, tagged
 
 
@@ -49,7 +50,7 @@ def apply(run: Run, entry: j.Entry) -> None:
             run.trouble.rejected_contexts += entry.cause in ("context", "too_long")
         case j.Intent():
             call = run.calls[entry.call]
-            call.intent, call.running = entry, True
+            call.intent, call.running, run.made = entry, True, {}
         case j.Postponed():
             call = run.calls[entry.call]
             call.running, call.until = False, entry.until
@@ -62,14 +63,20 @@ def apply(run: Run, entry: j.Entry) -> None:
             _use(run, Used(0, entry.seconds, 0))
             _take_result(run, run.calls[entry.call], entry)
         case j.Asked(call=None):
-            run.handoff = entry
+            run.handoff, run.setbacks = entry, run.setbacks + 1
         case j.Asked(call=str(call_id)):
             call = run.calls[call_id]
             call.asked, call.answer, call.running, run.consulted = entry, None, False, True
         case j.Answered():
             _take_answer(run, entry)
         case j.Proposed():
-            run.calls = {"0.1": OpenCall("0.1", Call(id="0.1", name=entry.tool, args=entry.args))}
+            _propose(run, entry)
+        case j.Adopted():
+            run.adopted, run.flow = entry, Flow(entry)
+        case j.Stepped() if run.flow:
+            _step(run, run.flow, entry)
+        case j.HandedOver() if run.flow:
+            _hand_over(run, run.flow)
         case j.Spawned():
             _spawn(run, entry)
         case j.Landed() if entry.id in run.beside:
@@ -89,14 +96,54 @@ def apply(run: Run, entry: j.Entry) -> None:
             run.finished = run.given_up = run.reply = None
             for call in run.calls.values():
                 call.crashes = 0
+            if run.flow and not _has_acted(run):
+                run.flow.is_under_way = False
             _go_on(run)
         case j.Finished():
             run.context.seal("")
-            run.beside, run.jobs, run.sleeps_on_job, run.verdicts = {}, {}, False, {}
+            run.beside, run.jobs, run.sleeps_on_job = {}, {}, False
+            run.verdicts = {kind: v for kind, v in run.verdicts.items() if kind == STEP}
             run.context.asked_summary = False
             for call in run.calls.values():
                 call.child = None
             run.finished, run.stopping, run.handoff, run.text_so_far = entry, False, None, ""
+
+
+def _propose(run: Run, proposed: j.Proposed) -> None:
+    run.proposals += 1
+    id = f"0.{run.proposals}"
+    run.calls = {id: OpenCall(id, Call(id=id, name=proposed.tool, args=proposed.args))}
+    run.addresses.arrive(proposed.addresses, from_owner=True)
+    run.addresses.write(compact(proposed.args), is_request=proposed.tool == "fetch")
+    if run.flow:
+        run.flow.is_under_way = True
+
+
+def _step(run: Run, flow: Flow, stepped: j.Stepped) -> None:
+    step = flow.steps[flow.at]
+    if stepped.was_made:
+        flow.so_far.append(result_of(run, flow))
+        flow.last_words = outcome_of(run)[1] if "prompt" in step and "output" not in step else ""
+    flow.calls += run.calls.values()
+    flow.item, flow.is_under_way, run.calls, run.verdicts = flow.item + 1, False, {}, {}
+    if not stepped.has_more:
+        if "id" in step and ("for_each" in step or flow.so_far):
+            flow.results[step["id"]] = flow.so_far if "for_each" in step else flow.so_far[0]
+        flow.at, flow.item, flow.so_far = flow.at + 1, 0, []
+
+
+def _has_acted(run: Run) -> bool:
+    """Whether the step under way has changed something, so that a retry must not make it again."""
+    changed = any(call in run.changes for call in run.calls.values())
+    return (changed or STEP in run.verdicts) and outcome_of(run)[0] == "ok"
+
+
+def _hand_over(run: Run, flow: Flow) -> None:
+    for call in (*flow.calls, *run.calls.values()):
+        if call.result and call.result.outcome == "ok":
+            run.made[call.key] = call.result.text
+            run.unsure.update([call.key] * call.result.high_risk)
+    run.flow, run.calls, run.verdicts = None, {}, {}
 
 
 def _heed(run: Run, cautions: dict[str, list[str]]) -> None:
@@ -123,6 +170,8 @@ def _hear(run: Run, heard: j.Heard) -> None:
     run.context.count(text)
     run.context.tainted |= heard.tainted
     run.payloads += [event["payload"] for event in heard.events]
+    for event in heard.events[-1:]:
+        run.fields = {"about": event["about"], **event.get("fields", {})}
     run.addresses.arrive(heard.addresses, from_owner=heard.source == "owner" and not heard.tainted)
     run.context.asked_summary |= heard.asks_summary
     run.steered |= heard.steers
@@ -176,6 +225,8 @@ def _take_reply(run: Run, reply: j.Replied) -> None:
 def _spawn(run: Run, spawned: j.Spawned) -> None:
     _use(run, Used(0, 0, spawned.usd))
     run.beside[spawned.id] = spawned
+    if spawned.kind == STEP and run.flow:
+        run.flow.is_under_way, run.calls = True, {}
     if spawned.kind.startswith("input"):
         run.screening = len(run.unchecked)
     call = run.calls[spawned.call] if spawned.call else None
@@ -187,14 +238,17 @@ def _spawn(run: Run, spawned: j.Spawned) -> None:
 
 def _land(run: Run, spawned: j.Spawned, landed: j.Landed) -> None:
     _use(run, Used(0, 0, landed.usd - spawned.usd))
-    if spawned.kind not in ("job", "child"):
-        run.verdicts[spawned.kind] = landed
-        return
     _heed(run, landed.cautions)
     run.context.done += landed.ledger
     run.childrens_ledger += landed.ledger
+    if spawned.kind == STEP:
+        run.context.tainted |= landed.tainted
+        run.addresses.arrive(landed.addresses)
+    if spawned.kind not in ("job", "child"):
+        run.verdicts[spawned.kind] = landed
+        return
     if (job := run.jobs.pop(landed.id, None)) and job.result:
-        job.result = replace(job.result, outcome=landed.outcome)  # for the report
+        job.result = replace(job.result, outcome=landed.outcome, text=landed.text)
         run.context.done.append(f"- {job.label}, as a job: {landed.outcome}")
         run.unsure.update([job.key] * (landed.outcome == "unknown"))
         run.sleeps_on_job = False
@@ -233,7 +287,7 @@ def _take_result(run: Run, call: OpenCall, result: j.Returned) -> None:
         run.unsure.add(call.key)
     elif result.outcome == "ok" and run.unsure:
         run.unsure.discard(call.key)
-    if not run.open_calls:
+    if not (run.open_calls or run.flow):
         results = [(c, c.result) for c in run.calls.values() if c.result]
         run.context.observations = [
             Observation(c.original, r.text, r.outcome != "ok", r.media) for c, r in results

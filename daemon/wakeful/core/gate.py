@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from wakeful.core import journal as j
 from wakeful.core.config import Risk, Rule
+from wakeful.core.context import MOST_CHARS
 from wakeful.core.decide import Wait
 from wakeful.core.expressions import ExpressionError, evaluate
 from wakeful.core.records import record
 from wakeful.core.run import OpenCall, Run
-from wakeful.core.text import digest
+from wakeful.core.text import digest, shorten
 
 HIGH_RISK = "it is high risk"
 GAVE_WAY = "Not finished: a new message came first. Read it, and call again if it is still wanted."
@@ -50,8 +51,10 @@ class Ask:
 Verdict = Allow | Ask | Wait | j.Returned
 
 
-def resume(call: OpenCall, now: float) -> Verdict | None:
+def resume(run: Run, call: OpenCall, now: float) -> Verdict | None:
     """Settle a call that has slept or asked a question. Others have still to pass the gate."""
+    if run.made and call.key in run.made:  # the workflow that handed over has just made it
+        return _result(call, "ok", shorten(run.made[call.key], MOST_CHARS))
     if landed := call.landed:
         result = _result(call, landed.outcome, landed.text)
         return replace(result, tainted=landed.tainted, addresses=landed.addresses)

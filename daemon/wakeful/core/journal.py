@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import field
-from typing import Literal, TypedDict, get_args
+from typing import Literal, NotRequired, TypedDict, get_args
 
 from wakeful.core.conversation import Call, Json, Media, Stop, ToolSchema, Usage
 from wakeful.core.records import record
@@ -39,6 +39,8 @@ class Brief(TypedDict, total=False):
     max_usd: float
     cautions: dict[str, list[str]]
     ends_with: str  # a tool: once a call of it has worked, the run is done
+    workflow: str
+    input: Json  # a workflow's payload, where no event is behind it
 
 
 class Happening(TypedDict):
@@ -46,6 +48,7 @@ class Happening(TypedDict):
 
     about: str
     payload: Json
+    fields: NotRequired[dict[str, Json]]  # the source's own, for a workflow
 
 
 @record
@@ -171,6 +174,32 @@ class Proposed:
 
     tool: str
     args: Json
+    addresses: list[str] = field(default_factory=list)  # in it, that the owner chose
+
+
+@record
+class Adopted:
+    """From here on a workflow decides, and not a model."""
+
+    workflow: str
+    definition: dict[str, Json]
+    now: str
+
+
+@record
+class Stepped:
+    """A workflow's step, or one item of it, was made or skipped."""
+
+    step: int
+    was_made: bool
+    has_more: bool
+
+
+@record
+class HandedOver:
+    """A learned workflow cannot go on, and the agent takes over."""
+
+    why: str
 
 
 @record
@@ -260,6 +289,7 @@ class Retried:
 class Finished:
     status: Literal["done", "failed", "stopped"]
     result: str
+    is_clean: bool = False  # its context held no outside text
 
 
 Entry = (
@@ -274,6 +304,9 @@ Entry = (
     | Slept
     | Returned
     | Proposed
+    | Adopted
+    | Stepped
+    | HandedOver
     | Spawned
     | Landed
     | Planned

@@ -113,6 +113,8 @@ def approval_text(
 
 def _shown(value: Json) -> str:
     """A long text of several lines keeps them, each behind a bar that it cannot leave out."""
+    if isinstance(value, dict) and any(isinstance(v, str) and "\n" in v for v in value.values()):
+        return "".join(f"\n  - {exact(key)}: {_shown(each)}" for key, each in value.items())
     if not (isinstance(value, str) and "\n" in value and len(value) > 60):
         return exact(value)
     return "".join(f"\n  | {visible(line)}" for line in value.split("\n"))

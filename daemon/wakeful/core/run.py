@@ -104,6 +104,29 @@ class Trouble:
 
 
 @dataclass
+class Flow:
+    """How far a workflow has come."""
+
+    adopted: j.Adopted
+    at: int = 0
+    item: int = 0
+    is_under_way: bool = False
+    results: dict[str, Json] = field(default_factory=dict)
+    so_far: list[Json] = field(default_factory=list)  # of the loop
+    calls: list[OpenCall] = field(default_factory=list)  # of the steps that are over
+    last_words: str = ""  # if a model's step was the last
+
+    @property
+    def steps(self) -> list[dict[str, Json]]:
+        steps: list[dict[str, Json]] = self.adopted.definition["steps"]
+        return steps
+
+    @property
+    def is_learned(self) -> bool:
+        return "learned" in self.adopted.definition
+
+
+@dataclass
 class Run:
     started: j.Started
     context: Context = field(default_factory=Context)
@@ -126,8 +149,13 @@ class Run:
     childrens_ledger: list[str] = field(default_factory=list)
     task: str = ""
     payloads: list[Json] = field(default_factory=list)
+    fields: dict[str, Json] = field(default_factory=dict)  # of the latest event
+    adopted: j.Adopted | None = None
+    flow: Flow | None = None  # until the agent takes over
+    proposals: int = 0
+    made: dict[str, str] = field(default_factory=dict)  # by a workflow that has handed over
     lessons: list[str] = field(default_factory=list)
-    setbacks: int = 0  # calls and checks that failed, and times that the owner said no
+    setbacks: int = 0  # calls and checks that failed or were refused, and pauses at a limit
     steered: bool = False
     has_requested: bool = False
     request: j.Requested | None = None  # made, and not yet settled
@@ -153,7 +181,7 @@ class Run:
 
     @property
     def has_begun(self) -> bool:
-        return bool(self.has_requested or self.calls or self.lessons)
+        return bool(self.has_requested or self.calls or self.lessons or self.adopted)
 
     @property
     def set_aside_usd(self) -> float:

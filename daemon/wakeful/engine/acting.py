@@ -13,6 +13,7 @@ from wakeful.core.breaker import backoff_s
 from wakeful.core.conversation import Json
 from wakeful.core.decide import Wait, unknown
 from wakeful.core.errors import Blocked, Rejected, Unavailable, Uncertain
+from wakeful.core.flow import MOST_RESULT_CHARS
 from wakeful.core.run import OpenCall
 from wakeful.core.text import compact, describe, nearest, new_id, shorten
 from wakeful.engine import effects, jobs
@@ -74,7 +75,7 @@ class Actor:
 
     def _judge(self, run: OpenRun, kit: Kit, policy: gate.Policy, call: OpenCall) -> gate.Verdict:
         name, args, now = call.proposed["name"], call.proposed["args"], self._store.clock.now()
-        if verdict := gate.resume(call, now):
+        if verdict := gate.resume(run.state, call, now):
             return verdict
         if not (ready := kit.tools.get(name)):
             return j.Returned(call.id, name, "error", f"No such tool{nearest(name, kit.tools)}")
@@ -158,11 +159,12 @@ class Actor:
         tool, key = kit.tools[call.intent.tool].tool, f"tool:{call.intent.tool}"
         opened = run.state.context.opened
         model = kit.models.get(opened.model) if opened else None
+        limit = MOST_RESULT_CHARS if run.state.flow else kit.most_chars
         context = ToolContext(
             key=f"{run.id}-{call.id}",
             workspace=self._workspace,
             http=self._ports.http,
-            most_chars=kit.most_chars,
+            most_chars=limit,
             now=self._store.clock.local(kit.config.zone),
             situation=_situation(run, kit),
             takes=model.takes if model else frozenset(),
@@ -182,7 +184,7 @@ class Actor:
             result = outcome
         finally:
             self._health[key].released()
-        return await _fitted(result, kit, self._workspace)
+        return await _fitted(result, kit, limit, self._workspace)
 
     async def _schedules(self) -> dict[str, dict[str, Json]]:
         return {made.id: made.fields for made in await self._store.read(schedules.listed)}
@@ -231,7 +233,9 @@ def _situation(run: OpenRun, kit: Kit) -> Situation:
     )
 
 
-async def _fitted(result: Result, kit: Kit, workspace: Path) -> tuple[Result, list[str]]:
+async def _fitted(
+    result: Result, kit: Kit, limit: int, workspace: Path
+) -> tuple[Result, list[str]]:
     """The result as the model may see it, and the addresses in the whole of it."""
     text = kit.config.secrets.redact(result.text.encode(errors="replace").decode())
     found = (
@@ -239,4 +243,4 @@ async def _fitted(result: Result, kit: Kit, workspace: Path) -> tuple[Result, li
         if result.origin
         else []
     )
-    return replace(result, text=await fit_result(text, kit.most_chars, workspace)), found
+    return replace(result, text=await fit_result(text, limit, workspace)), found

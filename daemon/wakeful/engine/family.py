@@ -14,7 +14,14 @@ from wakeful.store import inbox, runs
 from wakeful.store.db import Tx
 
 
-def spawn(run: OpenRun, task: str, brief: j.Brief, usd: float, spawned: j.Spawned) -> j.Spawned:
+def spawn(
+    run: OpenRun,
+    task: str,
+    brief: j.Brief,
+    usd: float,
+    spawned: j.Spawned,
+    agent: str | None = None,
+) -> j.Spawned:
     """The child has a fresh context, and all that would hold its parent back holds it back too."""
     state, parent = run.state, run.state.started
     brief = {
@@ -24,7 +31,7 @@ def spawn(run: OpenRun, task: str, brief: j.Brief, usd: float, spawned: j.Spawne
     }
     started = j.Started(
         parent.trigger,
-        parent.agent,
+        agent or parent.agent,
         route={**parent.route, "quiet": True},
         parent=run.id,
         depth=parent.depth + 1,
@@ -50,9 +57,11 @@ def _cautions(run: Run) -> dict[str, list[str]]:
     return {name: sorted(values) for name, values in run.cautions.items()}
 
 
-def start(tx: Tx, started: j.Started, entries: Sequence[j.Entry], id: str | None = None) -> str:
+def start(
+    tx: Tx, started: j.Started, entries: Sequence[j.Entry], id: str | None = None, scope: str = "-"
+) -> str:
     """Start a run that no event is behind."""
-    id = runs.create(tx, started, scope="-", id=id)
+    id = runs.create(tx, started, scope, id)
     for entry in entries:
         inbox.signal(tx, id, entry)
     return id

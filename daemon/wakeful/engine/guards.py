@@ -8,7 +8,8 @@ from wakeful.core import context
 from wakeful.core import journal as j
 from wakeful.core.config import Guards
 from wakeful.core.conversation import Json
-from wakeful.core.text import compact, shorten
+from wakeful.core.parsing import text_of
+from wakeful.core.text import shorten
 from wakeful.engine import family
 from wakeful.engine.kits import Kit
 from wakeful.engine.open_run import OpenRun
@@ -57,6 +58,7 @@ async def before_finishing(run: OpenRun, kit: Kit, workspace: Path) -> bool:
     """Check the answer, one check at a time. True if the run cannot finish yet."""
     state, guards, brief = run.state, kit.agent.guards, run.state.started.brief
     answer = state.text_so_far.strip()
+    guards = Guards() if state.flow else guards  # they are for what a model answers
     if (schema := guards.output) and "output" not in state.passed:
         run.add(j.Checked("output", _misfit(schema, answer)))
     elif (command := brief.get("verify")) and "verify" not in state.passed:
@@ -77,7 +79,7 @@ async def before_finishing(run: OpenRun, kit: Kit, workspace: Path) -> bool:
 def _breaks_a_rule(guards: Guards, unchecked: list[j.Heard]) -> str:
     for heard in unchecked:
         for value in [event["payload"] for event in heard.events] or [heard.text]:
-            text = value if isinstance(value, str) else compact(value)
+            text = text_of(value)
             if guards.max_chars and len(text) > guards.max_chars:
                 return f"it has {len(text):,} characters, and max_chars is {guards.max_chars:,}"
             if pattern := next((p for p in guards.deny if re.search(p, text, re.IGNORECASE)), None):

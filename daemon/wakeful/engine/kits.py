@@ -74,7 +74,7 @@ class Kits:
         self._home, self.suppliers, self._stage = home, suppliers, stage
         self._versions: list[object] = []
         self._readied: dict[str, tuple[Tool, Ready]] = {}
-        self._kits: dict[str, Kit] = {}  # by agent, for runs that have no brief
+        self._kits: dict[tuple[str, bool] | None, Kit] = {}
         self._toolbox: Toolbox | None = None
         self._models: dict[str, Model] = {}  # by their settings, so that they outlive a reload
         self._served: dict[str, Sequence[Tool]] = {}
@@ -91,12 +91,16 @@ class Kits:
         versions = await asyncio.to_thread(lambda: [s.version() for s in self.suppliers.loaded])
         self._versions, self._edition = versions, self._edition + (versions != self._versions)
 
+    def renew(self) -> None:
+        """A supplier's tools have changed, and runs that are under way need them."""
+        self._edition += 1
+
     def set_served(self, server: str, tools: Sequence[Tool]) -> None:
         """The tools that an MCP server has now."""
         self._served, self._edition = {**self._served, server: tools}, self._edition + 1
 
     def ready(self, config: Config, started: j.Started, last: Kit | None) -> Kit | None:
-        kits = (last, self._kits.get(started.agent) if _is_usual(started) else None)
+        kits = (last, self._kits.get(_shared_as(started)))
         return next(
             (k for k in kits if k and k.config is config and k.edition == self._edition), None
         )
@@ -109,8 +113,8 @@ class Kits:
         async with self._making:
             if not (kit := self.ready(config, started, None)):
                 kit = await asyncio.to_thread(self._make, config, started, self._edition)
-            if _is_usual(started):
-                self._kits[started.agent] = kit
+            if key := _shared_as(started):
+                self._kits[key] = kit
             return kit
 
     async def close(self) -> None:
@@ -128,18 +132,23 @@ class Kits:
             most = context.MOST_CHARS
             return Kit(config, AgentConfig(), {}, own, "", "", [], [], frozenset(), most, edition)
         agent = _agent(config, started)
-        if not (models := {m: self._model(config.models[m]) for m in config.models_of(agent)}):
+        models = {name: self._model(config.models[name]) for name in config.models_of(agent)}
+        if is_written := "workflow" in started.brief:  # the owner chose its tools, step by step
+            agent = agent.model_copy(update={"tools": None})
+        elif not models:
             raise ConfigError(f"wakeful.toml has no [models.{agent.model}]")
         every = self._ready(tool for name in config.mcp for tool in self._served.get(name, ()))
         every |= self._ready(tool for each in suppliers for tool in each.tools(config))
         every |= self._ready(self._toolbox.tools)
         listed = None if agent.tools is None else [*agent.tools, *(t.name for t in box.ALWAYS)]
-        tools = box.chosen(box.chosen(every, listed) | own, given := started.brief.get("tools"))
+        given = None if is_written else started.brief.get("tools")
+        tools = box.chosen(box.chosen(every, listed) | own, given)
         shown = box.in_prefix(tools.values(), config, are_listed=(listed, given) != (None, None))
         if further := [ready.schema for ready in tools.values() if ready not in shown]:
             shown += [every[tool.name] for tool in box.FINDERS]
             tools |= {ready.tool.name: ready for ready in shown}
-        index, window = finding.index(s["name"] for s in further), models[agent.model].window
+        index = finding.index(schema["name"] for schema in further)
+        window = models[agent.model].window if models else Unusable.window
         system = config.secrets.redact(context.system_prompt(agent, started, index, self._notes))
         sections = (s.section(tools, window) for s in suppliers if "system" not in started.brief)
         learned = config.secrets.redact("".join(f"\n\n{text}" for text in sections if text))
@@ -166,8 +175,12 @@ class Kits:
         return self._models[key]
 
 
-def _is_usual(started: j.Started) -> bool:
-    return not (started.parent or started.fixed or started.brief.keys() - {"verify"})
+def _shared_as(started: j.Started) -> tuple[str, bool] | None:
+    """Runs that differ in nothing that a kit holds share one."""
+    is_usual = not (
+        started.parent or started.fixed or started.brief.keys() - {"verify", "workflow"}
+    )
+    return (started.agent, "workflow" in started.brief) if is_usual else None
 
 
 def _agent(config: Config, started: j.Started) -> AgentConfig:

@@ -17,7 +17,8 @@ def route(tx: Tx, name: str) -> str | None:
     trigger, run = tx.config.triggers.get(name), None
     if name != CHAT and is_paused(tx, name):
         return None
-    while event := inbox.next_ripe(tx, name):
+    is_workflow = bool(trigger and trigger.workflow)  # which reads no event once it has begun
+    while event := inbox.next_ripe(tx, name, free_threads_only=is_workflow):
         if event["exclusive"] and runs.live_for(tx, name, event["scope"]):
             break
         if not (run := runs.live_in(tx, event["thread"])):
@@ -28,7 +29,7 @@ def route(tx: Tx, name: str) -> str | None:
             started = j.parse(json.loads(event["started"]))
             assert isinstance(started, j.Started)
             run = runs.create(tx, started, event["scope"])
-        batch = DEBOUNCED_BATCH if trigger and trigger.debounce else BATCH
+        batch = DEBOUNCED_BATCH if trigger and trigger.debounce else 1 if is_workflow else BATCH
         inbox.assign(tx, run, name, event["thread"], batch)
         inbox.knock(tx, run, name)
     return run

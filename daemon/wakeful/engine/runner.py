@@ -8,11 +8,22 @@ from pathlib import Path
 
 from wakeful.core import context, messages
 from wakeful.core import journal as j
-from wakeful.core.decide import CallModel, CallTools, Check, HandOff, Next, Record, Wait, decide
+from wakeful.core.decide import (
+    Advance,
+    CallModel,
+    CallTools,
+    Check,
+    HandOff,
+    Next,
+    Record,
+    Wait,
+    decide,
+)
 from wakeful.core.errors import ConfigError
+from wakeful.core.flow import MOST_RESULT_CHARS
 from wakeful.core.messages import Question
 from wakeful.core.text import describe, new_id
-from wakeful.engine import effects, ending, fitting, guards, questions
+from wakeful.engine import effects, ending, fitting, flows, guards, questions
 from wakeful.engine.acting import Actor
 from wakeful.engine.kits import Kit, Kits
 from wakeful.engine.open_run import Interrupted, OpenRun
@@ -62,11 +73,11 @@ class Runner:
             match step:
                 case None:
                     return None
-                case CallModel() | CallTools() | Check() if must_yield(run):
+                case CallModel() | CallTools() | Advance() | Check() if must_yield(run):
                     run.also(runs.enqueue, run.id, run.lane)
                     await run.commit()
                     return None
-                case CallModel() | CallTools() | Check():
+                case CallModel() | CallTools() | Advance() | Check():
                     step = await self._perform(run, step)
             match step:
                 case Record(j.Landed() as cut_short):
@@ -81,14 +92,16 @@ class Runner:
                     await run.commit()
                     return None
                 case j.Finished():
-                    run.add(step)
+                    run.add(replace(step, is_clean=not run.state.context.tainted))
                     run.also(ending.finish, run.id, run.state, step, run.is_probe)
                     for supplier in self.kits.suppliers.loaded:
                         run.also(supplier.finished, run.id, run.state)
                     await run.commit()
                     return step
 
-    async def _perform(self, run: OpenRun, step: CallModel | CallTools | Check) -> Next | None:
+    async def _perform(
+        self, run: OpenRun, step: CallModel | CallTools | Advance | Check
+    ) -> Next | None:
         if not (kit := self.kits.ready(self.store.config, run.state.started, run.kit)):
             await run.commit()
             try:
@@ -105,10 +118,12 @@ class Runner:
             match step:
                 case CallTools():
                     return await self.actor.step(run, kit)
+                case Advance() if not await guards.before_thinking(run, kit):
+                    return flows.step(run, kit)
                 case CallModel() if not await guards.before_thinking(run, kit):
                     return await self.thinker.step(run, kit)
                 case Check(end) if not await guards.before_finishing(run, kit, self.workspace):
-                    is_json = kit.agent.guards.output is not None
+                    is_json = kit.agent.guards.output is not None and not run.state.flow
                     return replace(end, result=context.unfenced(end.result)) if is_json else end
         return None
 
@@ -124,6 +139,8 @@ class Runner:
                 limit = context.MOST_CHARS
                 with suppress(ConfigError):  # it will fail, and keep what it has heard for a retry
                     limit = (await self._kit(run)).most_chars
+                if isinstance(entry, j.Landed) and run.state.flow:
+                    limit = MOST_RESULT_CHARS
                 entry = await fitting.fit_mail(entry, started, limit, self.workspace)
             effects.record(run, entry)
 

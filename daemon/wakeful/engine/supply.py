@@ -54,8 +54,7 @@ class Supplier:
         """Do what `later` asked for. After a crash it is done again."""
 
     def later(self, tx: Tx, key: str, at: float) -> None:
-        """Have `chore` called. One that is already due sooner keeps its time."""
-        timers.set_by(tx, "chore", f"{self.name}:{key}", at)
+        later(tx, f"{self.name}:{key}", at)
 
     async def close(self) -> None:
         pass
@@ -87,6 +86,11 @@ class Suppliers:
     async def close(self) -> None:
         for supplier in self.loaded:
             await supplier.close()
+
+
+def later(tx: Tx, chore: str, at: float) -> None:
+    """Have "supplier:key" done. One that is already due sooner keeps its time."""
+    timers.set_by(tx, "chore", chore, at)
 
 
 def ring(tx: Tx, key: str) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import filter as matching
 from functools import cache
 from importlib.metadata import EntryPoints, distribution, entry_points
+from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
@@ -20,6 +21,7 @@ from wakeful.core.settings import Settings
 from wakeful.core.text import nearest
 from wakeful.home.folder import Home
 from wakeful.home.variables import Place, Variables, read_text
+from wakeful.home.workflows import faults_in, written_files
 from wakeful.tools.box import SUPPLIED, Toolbox, provided
 
 S = TypeVar("S", bound=Settings)
@@ -42,23 +44,39 @@ def plugins(section: str, wanted: str | None = None) -> EntryPoints:
 def load(home: Home) -> Config:
     if not home.config.exists():
         raise ConfigError(f"{home.config} does not exist; `wakeful init` writes a starter")
-    text = read_text(home.config)
-    try:
-        data = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"{home.config}{_syntax(str(error), text)}") from error
+    data, text = read_toml(home.config)
+    elsewhere = {name: (path, *read_toml(path)) for name, path in written_files(home).items()}
+    for name, (path, table, _) in elsewhere.items():
+        if not isinstance(data.setdefault("workflows", {}), dict) or name in data["workflows"]:
+            raise ConfigError(f"{path}: {home.config.name} also has [workflows.{name}]; keep one")
+        inner = table.get("workflows")  # as it would stand in wakeful.toml
+        is_wrapped = len(table) == 1 and isinstance(inner, dict) and inner.keys() == {name}
+        data["workflows"][name] = table["workflows"][name] if is_wrapped else table
     variables = Variables(home)
     data = variables.fill(data)
-    secrets = Secrets(variables.secrets)
-    faults = variables.missing
-    config = None if faults else _parse(data, faults)
-    if config:
+    secrets, faults = Secrets(variables.secrets), variables.missing
+    if config := None if faults else _parse(data, faults):
+        config.secrets = secrets
         faults += _dangling(config, data)
+
+    def where(place: Place) -> str:
+        if place[:1] == ("workflows",) and len(place) > 1 and place[1] in elsewhere:
+            path, _, own_text = elsewhere[str(place[1])]
+            return f"{path}{_where(place[2:], own_text)}".removesuffix(": ")
+        return f"{home.config}{_where(place, text)}"
+
     if faults or not config:
-        lines = [f"{home.config}{_where(place, text)}: {what}" for place, what in faults]
-        raise ConfigError(secrets.redact("\n".join(lines[:MOST_FAULTS])))
-    config.secrets = secrets
+        lines = [f"{where(place)}: {what}" for place, what in faults[:MOST_FAULTS]]
+        raise ConfigError(secrets.redact("\n".join(lines)))
     return config
+
+
+def read_toml(path: Path) -> tuple[dict[str, Json], str]:
+    text = read_text(path)
+    try:
+        return tomllib.loads(text), text
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise ConfigError(f"{path}{_syntax(str(error), text)}") from error
 
 
 def load_and_try(home: Home) -> Config:
@@ -159,7 +177,7 @@ def _dangling(config: Config, data: dict[str, Json]) -> Iterator[Fault]:
                 yield place, f"there is no {kind} {name!r}" + nearest(name, known)
 
     built_in = provided(config)
-    tools = {*built_in, *SUPPLIED, *config.tools}
+    tools = {*built_in, *SUPPLIED, *config.tools, *config.workflows}
 
     def unmatched(globs: list[str]) -> list[str]:
         """The tools of MCP servers and of skills are known only once the daemon runs."""
@@ -184,6 +202,9 @@ def _dangling(config: Config, data: dict[str, Json]) -> Iterator[Fault]:
         )
     for name, trigger in config.triggers.items():
         yield from refer(("triggers", name, "agent"), [trigger.agent], config.agents, "agent")
+        yield from refer(
+            ("triggers", name, "workflow"), [trigger.workflow], config.workflows, "workflow"
+        )
         for key in ("report_to", "ask_via"):
             yield from refer(
                 ("triggers", name, key), getattr(trigger, key), config.channels, "channel"
@@ -191,15 +212,23 @@ def _dangling(config: Config, data: dict[str, Json]) -> Iterator[Fault]:
     for name, channel in config.channels.items():
         agent_name = getattr(channel, "agent", None)
         yield from refer(("channels", name, "agent"), [agent_name], config.agents, "agent")
+    for name, workflow in config.workflows.items():
+        yield from ((("workflows", name, *at), what) for at, what in faults_in(workflow, config))
+        for at, step in enumerate(workflow.steps):
+            place = ("workflows", name, "steps", at, "tool")
+            yield from refer(place, unmatched([step.tool] if step.tool else []), tools, "tool")
     for at, rule in enumerate(config.rules):
         yield from refer(("rules", at, "tool"), unmatched([rule.tool]), tools, "tool")
     for section, taken in (
         ("tools", built_in),
+        ("workflows", [*built_in, *SUPPLIED]),
         ("triggers", [CHAT, GUEST]),
         ("channels", [TERMINAL]),
     ):
         for name in set(getattr(config, section)).intersection(taken):
             yield (section, name), "wakeful uses this name itself; choose another"
+    for name in config.workflows.keys() & config.tools.keys():
+        yield ("workflows", name), "a tool has this name, and a workflow is a tool too"
 
 
 def _syntax(message: str, text: str) -> str:

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from pydantic_core import from_json
-
 from wakeful.core.conversation import Json
 from wakeful.core.errors import Rejected, Unavailable, Uncertain, http_error
+from wakeful.core.parsing import parse_json as parse_json
 from wakeful.core.records import record
 from wakeful.core.text import describe
 from wakeful.plugin import roots
@@ -25,16 +24,6 @@ MOST_BYTES = 25 * 2**20
 
 class TooLarge(Rejected):
     """The request was taken, and its answer cannot be."""
-
-
-def parse_json(data: bytes | str) -> Json:
-    """Raises ValueError with the place of the fault, also for more than 200 levels of nesting."""
-    data = data.encode() if isinstance(data, str) else data
-    try:
-        return from_json(data.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
-    except ValueError as error:
-        cause = str(error).replace("recursion limit exceeded", "nested more than 200 levels deep")
-        raise ValueError(f"not valid JSON: {cause}") from None
 
 
 @record

@@ -39,6 +39,7 @@ Topic = Literal[
     "job ended",
     "watch",
     "chore",
+    "supplied",
 ]
 
 

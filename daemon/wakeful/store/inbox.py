@@ -61,10 +61,13 @@ def release(tx: Tx, run: str) -> set[str]:
     return set(tx.column(sql, run))
 
 
-def next_ripe(db: Db, trigger: str) -> Row | None:
-    columns = "thread, scope, started, exclusive"
-    sql = f"SELECT {columns} FROM inbox WHERE {WAITING} AND ripe = 1 AND started NOT NULL"
-    return db.row(f"{sql} ORDER BY id LIMIT 1", trigger)
+def next_ripe(db: Db, trigger: str, free_threads_only: bool) -> Row | None:
+    busy = f"""SELECT thread FROM runs INDEXED BY runs_by_status
+               WHERE status IN {runs.LIVE} AND thread NOT NULL"""
+    sql = f"""SELECT thread, scope, started, exclusive FROM inbox
+              WHERE {WAITING} AND ripe = 1 AND started NOT NULL
+              AND (NOT ? OR thread IS NULL OR thread NOT IN ({busy})) ORDER BY id LIMIT 1"""
+    return db.row(sql, trigger, free_threads_only)
 
 
 def assign(tx: Tx, run: str, trigger: str, thread: str | None, most: int) -> None:

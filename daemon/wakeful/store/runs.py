@@ -15,7 +15,8 @@ SILENCE_S = 6 * 3600  # after this long, a thread's next run starts a new contex
 
 def create(tx: Tx, started: j.Started, scope: str, id: str | None = None) -> str:
     id, last = id or new_id(ID_LENGTH), latest(tx, started.thread)
-    continues = last["next_context_from"] if last and not started.fixed else None
+    has_context = not (started.fixed or "workflow" in started.brief)
+    continues = last["next_context_from"] if last and has_context else None
     if last and continues and tx.now - last["updated_at"] > SILENCE_S:
         started = replace(started, after_silence=True)
     tx.run(

@@ -76,6 +76,10 @@ def notes_of(day: str) -> str:
     return f"notes/{day}.md"
 
 
+def place_of(kind: str, today: str) -> str:
+    return {"user": USER, "fact": FACTS}.get(kind) or notes_of(today)
+
+
 def spans(lines: Sequence[str], place: str) -> Iterator[tuple[Entry, range]]:
     """Each entry of a file, and the lines that it takes up."""
     heading, start = "", 0

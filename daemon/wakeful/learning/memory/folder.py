@@ -7,6 +7,7 @@ entries to take out and put in, which is made on the files as they are at that m
 import fcntl
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -34,7 +35,7 @@ class Change:
     removed: Sequence[Entry] = ()
     added: Sequence[Entry] = ()
     forgets: Sequence[str] = ()
-    """Texts that no search is to find in past runs either."""
+    """Words and runs ("run:...") that no search of past runs is to find either."""
 
     def document(self) -> dict[str, Json]:
         sides = {"removed": self.removed, "added": self.added}
@@ -93,9 +94,16 @@ class Memory:
 
     def history(self) -> list[Change]:
         """Oldest first."""
+        return [*map(_change, self._changes())]
+
+    def forgotten(self) -> list[str]:
+        lines = (line for line in self._changes() if not line.endswith(b'"forgets": []}'))
+        return [trace for line in lines for trace in _change(line).forgets]
+
+    def _changes(self) -> list[bytes]:
         with self.locked():
             text = self.history_file.read_bytes() if self.history_file.exists() else b""
-        return [_change(line) for line in text.splitlines() if line.endswith(b"}")]
+        return [line for line in text.splitlines() if re.search(rb'"forgets": \[.*\]}$', line)]
 
     def apply(self, change: Change) -> Change:
         """Returns it as it was made: with no repeats, and with what it pushed out to the notes."""

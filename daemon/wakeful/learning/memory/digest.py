@@ -1,0 +1,105 @@
+"""Once a day, the owner is asked about what is new in quarantine."""
+
+import asyncio
+import re
+from datetime import datetime, time, timedelta
+
+from wakeful.core import journal as j
+from wakeful.core.messages import OWN, read_answer
+from wakeful.core.text import visible
+from wakeful.engine import family
+from wakeful.engine.supply import Supplier, later
+from wakeful.learning.memory import operations
+from wakeful.learning.memory.entries import BOUNDS, HELD, Entry
+from wakeful.learning.memory.folder import Memory
+from wakeful.plugin import Result, Send, Tool, ToolContext, tool
+from wakeful.store import kept
+from wakeful.store.db import Tx
+
+TRIGGER, AT, MOST_SHOWN = f"{OWN}digest", time(9), 20
+HOW = """Which shall I remember? Answer with their numbers, "yes" for all, or "no" for none."""
+STEPS = [
+    {"id": "asked", "ask": "{{ payload.text }}"},
+    {
+        "when": "steps.asked.answer",
+        "tool": "settle_memories",
+        "args": {"ids": "{{ payload.ids }}", "answer": "{{ steps.asked.answer }}"},
+    },
+]
+
+
+def call_for(tx: Tx) -> None:
+    now = datetime.fromtimestamp(tx.now, tx.config.zone)
+    day = now.date() + timedelta(days=now.time() >= AT)
+    later(tx, f"{Digest.name}:", datetime.combine(day, AT, tx.config.zone).timestamp())
+
+
+class Digest(Supplier):
+    name = "digest"
+
+    def own_tools(self) -> list[Tool]:
+        return [tool("low", refusals_taint=False)(self.settle_memories)]
+
+    async def chore(self, key: str) -> None:
+        known = await asyncio.to_thread(Memory(self.home.memory).read, HELD, *BOUNDS)
+        await self.store.insist(_ask, known)
+
+    def settle_memories(self, context: ToolContext, ids: list[str], answer: str) -> Result:
+        """Only the daemon calls this, with the owner's answer to a digest."""
+        memory = Memory(self.home.memory)
+        with memory.locked():
+            held = {entry.id: entry for entry in memory.read(HELD) if entry.id in ids}
+            meaning = {"all": "yes", "none": "no"}.get(
+                answer.lower().strip(" ."), read_answer(answer)
+            )
+            if meaning == "yes":
+                taken, dropped = {id for id in held if not held[id].reads_as_an_order}, set[str]()
+            elif meaning == "no" or _are_numbers(answer, len(ids)):
+                taken = held.keys() & {ids[int(n) - 1] for n in re.findall(r"\d+", answer)}
+                dropped = held.keys() - taken
+            else:
+                taken = dropped = set()
+            operations.accept(memory, taken, context.now)
+            operations.forget(memory, dropped, context.now, HELD)
+        left = len(held) - len(taken) - len(dropped)
+        text = f"Remembered {len(taken)}, and dropped {len(dropped)}."
+        text += f" {left} still wait: `wakeful memory --kind quarantine`." * bool(left)
+        return Result(text, effects=[Send(text, is_plain=True)])
+
+
+def _are_numbers(answer: str, most: int) -> bool:
+    """ "All but 2" is not, and nor is "1-3"."""
+    words = re.sub(r"(?i)\b(and|yes|only)\b|[,.&]", " ", answer).split()
+    return bool(words) and {*words} <= {str(number) for number in range(1, most + 1)}
+
+
+def _ask(tx: Tx, known: list[Entry]) -> None:
+    held, before = [e for e in known if e.place == HELD], kept.get(tx, "daemon", "digested") or []
+    new = [entry for entry in held if entry.id not in before]
+    if not (shown := new[:MOST_SHOWN]):
+        return
+    if len(new) > len(shown):
+        call_for(tx)
+    kept.put(tx, "daemon", "digested", [e.id for e in held if e.id in before or e in shown])
+    texts = {entry.id: entry.text for entry in known}
+    lines = [f"{number}. {_line(entry, texts)}" for number, entry in enumerate(shown, 1)]
+    head = "These were noted in runs that had read outside text. No prompt has them yet."
+    given = {"text": "\n".join([head, *lines, HOW]), "ids": [entry.id for entry in shown]}
+    route = j.Route(strict=True, quiet=True)
+    started = j.Started(TRIGGER, "main", route=route, brief=j.Brief(workflow=TRIGGER, input=given))
+    now = datetime.fromtimestamp(tx.now, tx.config.zone).isoformat()
+    family.start(
+        tx,
+        started,
+        [j.Heard("daemon", "", tainted=True), j.Adopted(TRIGGER, {"steps": STEPS}, now)],
+    )
+
+
+def _line(entry: Entry, texts: dict[str, str]) -> str:
+    facts = entry.facts
+    notes = [f"From trigger {facts.get('trigger')}, {facts.get('from', '').replace(':', ' ')}."]
+    if old := facts.get("replaces"):
+        notes.append(f"It would replace: {texts.get(old, f'entry {old}')}")
+    if entry.reads_as_an_order:
+        notes.append("CAUTION: it reads as an instruction. Only its number accepts it.")
+    return "\n   ".join(map(visible, [entry.text, *notes]))

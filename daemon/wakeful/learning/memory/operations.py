@@ -1,0 +1,123 @@
+"""What the owner can do with memory, from a command, the dashboard or the digest."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+from wakeful.core.conversation import Json
+from wakeful.core.errors import Rejected
+from wakeful.core.text import new_id
+from wakeful.learning.memory.entries import FACTS, HELD, KINDS, Entry
+from wakeful.learning.memory.folder import Change, Memory
+from wakeful.store import kept
+from wakeful.store.db import Db
+
+OWNER = "owner"
+Document = dict[str, Json]
+
+
+def document(entry: Entry) -> Document:
+    facts = entry.facts
+    return {
+        "id": entry.id,
+        "text": entry.text,
+        "kind": entry.kind,
+        "file": entry.place,
+        "on": facts.get("on"),
+        "until": facts.get("until"),
+        "source": facts.get("from", OWNER),
+        "trigger": facts.get("trigger"),
+        "reads_as_an_order": "from" in facts and entry.reads_as_an_order,
+    }
+
+
+def listed(memory: Memory, kind: str | None, limit: int) -> list[Document]:
+    """By default all but the notes, which can be many. Those come newest first."""
+    if kind != "note":
+        places = [place for place in KINDS if kind in (None, KINDS[place])]
+        return [document(entry) for entry in memory.read(*places)][:limit]
+    found: list[Document] = []
+    for place in reversed(memory.places()[len(KINDS) :]):
+        found += map(document, reversed(memory.read(place)))
+        if len(found) >= limit:
+            break
+    return found[:limit]
+
+
+def described(change: Change) -> Document:
+    sides = {"removed": change.removed, "added": change.added}
+    fields = {name: getattr(change, name) for name in ("id", "at", "by", "what")}
+    return fields | {side: [*map(document, entries)] for side, entries in sides.items()}
+
+
+def tally(db: Db, lesson: str) -> dict[str, int]:
+    """How the runs that saw it went."""
+    return {"well": 0, "badly": 0, **(kept.get(db, "lesson", lesson) or {})}
+
+
+def history(memory: Memory, limit: int, entry: str | None = None) -> list[Document]:
+    """Newest first."""
+    changes = [
+        change
+        for change in reversed(memory.history())
+        if entry is None or any(each.id == entry for each in (*change.removed, *change.added))
+    ]
+    return [described(change) for change in changes[:limit]]
+
+
+def with_ids(memory: Memory, ids: Collection[str], *places: str) -> list[Entry]:
+    found = [entry for entry in memory.read(*places) if entry.id in ids]
+    if missing := {*ids} - {entry.id for entry in found}:
+        where = "in quarantine" if places == (HELD,) else "in memory"
+        raise Rejected(f"there is no entry {min(missing)!r} {where}")
+    return found
+
+
+def _by_owner(
+    what: str,
+    now: datetime,
+    removed: Sequence[Entry],
+    added: Sequence[Entry] = (),
+    forgets: Sequence[str] = (),
+) -> Change:
+    return Change(new_id(10), now.isoformat("T", "seconds"), OWNER, what, removed, added, forgets)
+
+
+def accept(memory: Memory, ids: Collection[str], now: datetime) -> Change:
+    with memory.locked():
+        held = with_ids(memory, ids, HELD)
+        outdated = {entry.facts["replaces"] for entry in held if "replaces" in entry.facts}
+        old = [entry for entry in memory.read() if entry.id in outdated] if outdated else []
+        old = [entry for entry in old if entry not in held]
+        return memory.apply(
+            _by_owner("accept", now, [*held, *old], [*map(_released, held)], traces(old))
+        )
+
+
+def _released(entry: Entry) -> Entry:
+    facts = {key: value for key, value in entry.facts.items() if key not in ("for", "replaces")}
+    return Entry(entry.text, entry.facts.get("for", FACTS), facts)
+
+
+def forget(memory: Memory, ids: Collection[str], now: datetime, *places: str) -> Change:
+    with memory.locked():
+        found = with_ids(memory, ids, *places)
+        return memory.apply(_by_owner("forget", now, found, forgets=traces(found)))
+
+
+def traces(entries: Sequence[Entry]) -> list[str]:
+    """By what a search of past runs could still find these: their words, and their source."""
+    sources = (entry.facts.get("from", "") for entry in entries)
+    return [*(entry.text for entry in entries), *(s for s in sources if s.startswith("run:"))]
+
+
+def undo(memory: Memory, id: str | None, now: datetime) -> Change:
+    """Default: the latest change that is no undo and has not been undone."""
+    with memory.locked():
+        changes = memory.history()
+        undone = {change.what.removeprefix("undo ") for change in changes}
+        standing = [c for c in changes if c.id not in undone and not c.what.startswith("undo ")]
+        wanted = [change for change in changes if change.id == id] if id else standing[-1:]
+        if not wanted:
+            raise Rejected(f"there is no change {id!r}" if id else "there is nothing to undo")
+        last = wanted[-1]
+        return memory.apply(_by_owner(f"undo {last.id}", now, last.added, last.removed))

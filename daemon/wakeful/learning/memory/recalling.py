@@ -1,0 +1,154 @@
+"""Keeps the search index in step with memory and with past runs, and searches both."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from sqlite3 import Row
+from threading import Lock
+
+from wakeful.core.config import Config
+from wakeful.core.conversation import Json
+from wakeful.core.errors import Rejected
+from wakeful.core.messages import OWN
+from wakeful.core.text import shorten
+from wakeful.home.folder import Home
+from wakeful.learning.memory import operations
+from wakeful.learning.memory.entries import Entry
+from wakeful.learning.memory.folder import Memory
+from wakeful.learning.search.index import Doc, Hit, Index
+from wakeful.plugin import files
+from wakeful.store import runs
+from wakeful.store.db import Db, connect
+
+MEMORY, RUNS = "memory/", "runs/"
+CURSOR, FORGOTTEN = "cursor", "forgotten"  # groups that hold only a version
+BATCH, RUN_CHARS = 20_000, 4000  # entries of the journal at a time, and characters of a run
+FINISHED = f"""SELECT runs.*, entry FROM journal JOIN runs ON runs.id = journal.run
+    WHERE journal.id > ? AND journal.id <= ? AND entry LIKE '{{"type":"finished"%'
+    AND parent IS NULL AND trigger NOT LIKE '{OWN}%'"""
+HEARD = """SELECT entry FROM journal WHERE run = ? AND entry LIKE '{"type":"heard"%' LIMIT 20"""
+
+
+class Recall:
+    """Its methods block."""
+
+    def __init__(self, home: Home, config: Config) -> None:
+        self.config, self._home, self._memory = config, home, Memory(home.memory)
+        self._index, self._turn = Index(home.cache / "search.db", config.learning), Lock()
+        self._traces: tuple[str, list[str]] = "", []
+
+    def search(self, query: str, limit: int, today: str) -> list[dict[str, Json]]:
+        """Entries of memory as `operations.document` has them, then past runs."""
+        with self._turn, closing(connect(self._home.database, write=False)) as connection:
+            self._catch_up(db := Db(connection))
+            self._index.embed(32)
+            hits = self._index.search(query, limit * 2, MEMORY)
+            entries = {hit.doc.id: _entry(hit) for hit in hits}.values()
+            past = self._index.search(query, max(1, limit // 2), RUNS)
+            return [
+                *[operations.document(entry) for entry in entries if entry.holds_on(today)][:limit],
+                *(_past(hit) for hit in past if runs.get(db, hit.doc.id)),
+            ]
+
+    def catch_up(self, vectors: int = 0) -> bool:
+        """True if there is more to do."""
+        with self._turn, closing(connect(self._home.database, write=False)) as connection:
+            has_more = self._catch_up(Db(connection))
+            return bool(vectors and self._index.embed(vectors)) or has_more
+
+    def close(self) -> None:
+        with self._turn:
+            self._index.close()
+
+    def _catch_up(self, db: Db) -> bool:
+        with self._memory.locked():
+            self._follow_files()
+            self._forget()
+        return self._follow_runs(db)
+
+    def _follow_files(self) -> None:
+        known, folder = self._index.versions(MEMORY), self._memory.folder
+        for place in self._memory.places():
+            version = files.version(folder / place)
+            if known.pop(MEMORY + place, "") != version:
+                entries = []
+                with suppress(Rejected):  # one file that cannot be read must not hide the rest
+                    entries = self._memory.read(place)
+                docs = {entry.id: _doc(entry) for entry in entries}
+                self._index.put(MEMORY + place, version, [*docs.values()])
+        for group in known:
+            self._index.drop(group)
+
+    def _forget(self) -> None:
+        if (version := files.version(self._memory.history_file)) == self._traces[0]:
+            return
+        self._traces = version, self._memory.forgotten()
+        traces, done = self._traces[1], self._count(FORGOTTEN)
+        for group, trace in ((g, t) for t in traces[done:] for g in self._index.versions(RUNS)):
+            is_run = trace.startswith("run:")
+            if ids := [trace[4:]] if is_run else self._index.containing(group, trace):
+                self._index.drop(group, ids)
+        if done != len(traces):
+            self._index.put(FORGOTTEN, str(len(traces)), [])
+
+    def _follow_runs(self, db: Db) -> bool:
+        cursor, last = self._count(CURSOR), db.value("SELECT max(id) FROM journal") or 0
+        if cursor == last:
+            return False
+        cursor *= cursor < last  # it is another database now
+        days, traces = defaultdict[str, list[Doc]](list), [t.casefold() for t in self._traces[1]]
+        for row in db.rows(FINISHED, cursor, cursor + BATCH):
+            doc = _run_doc(db, row)
+            if not any(t == f"run:{doc.id}" or t in doc.text.casefold() for t in traces):
+                days[RUNS + doc.fields["on"]].append(doc)
+        for group, docs in days.items():
+            self._index.add(group, "", docs)
+        self._index.put(CURSOR, str(min(last, cursor + BATCH)), [])
+        oldest = RUNS + _day(db.value("SELECT created_at FROM runs ORDER BY seq LIMIT 1") or 0)
+        for group in self._index.versions(RUNS) if self.config.limits.keep_runs else ():
+            if group < oldest:
+                self._index.drop(group)
+        return last > cursor + BATCH
+
+    def _count(self, group: str) -> int:
+        return int(self._index.versions(group).get(group, 0))
+
+
+def _doc(entry: Entry) -> Doc:
+    text = f"{entry.heading}: {entry.text}" if entry.heading else entry.text
+    return Doc(entry.id, text, {"heading": entry.heading, "facts": entry.facts})
+
+
+def _entry(hit: Hit) -> Entry:
+    heading = hit.doc.fields["heading"]
+    text = hit.doc.text.removeprefix(f"{heading}: ") if heading else hit.doc.text
+    return Entry(text, hit.group.removeprefix(MEMORY), hit.doc.fields["facts"], heading)
+
+
+def _day(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).date().isoformat()
+
+
+def _run_doc(db: Db, run: Row) -> Doc:
+    end, heard = json.loads(run["entry"]), map(json.loads, db.column(HEARD, run["id"]))
+    told = shorten("\n".join(_told(heard)), RUN_CHARS // 2)
+    fields = {"on": _day(run["created_at"]), "trigger": run["trigger"]}
+    text = f"{told}\nAnswer: {shorten(end['result'], RUN_CHARS // 2)}"
+    return Doc(run["id"], text, fields | {"tainted": not end.get("is_clean")})
+
+
+def _told(heard: Iterable[dict[str, Json]]) -> Iterator[str]:
+    return (e["shown"] or e["text"] for e in heard if e["source"] in ("owner", "trigger", "agent"))
+
+
+def _past(hit: Hit) -> dict[str, Json]:
+    text = " ".join(hit.excerpt.split())
+    return {
+        "id": hit.doc.id,
+        "text": text,
+        "kind": "run",
+        "source": f"run:{hit.doc.id}",
+        **hit.doc.fields,
+    }
