@@ -16,6 +16,7 @@ from wakeful.core.expressions import ExpressionError
 from wakeful.core.messages import File
 from wakeful.core.text import compact
 from wakeful.engine import posting, router
+from wakeful.engine.ignored import Ignored
 from wakeful.plugin import workspace
 from wakeful.store import inbox, kept, runs, timers
 from wakeful.store.db import Tx
@@ -24,13 +25,14 @@ from wakeful.store.writer import Store
 MOST_BACKLOG = 100_000  # events of one trigger that no run has taken
 DEBOUNCES_AT_MOST = 10
 NO_LONGER = "What started this run no longer holds. Do not act on it."
-
+SEEN_BEFORE = "its id was seen before"
+SETBACK = "a setback"  # which is kept on disk
 
 Arrival = tuple[Event, Sifted | ExpressionError]
 
 
 async def emit(
-    store: Store, name: str, events: Sequence[Event], cursor: Json, folder: Path
+    store: Store, name: str, events: Sequence[Event], cursor: Json, folder: Path, ignored: Ignored
 ) -> Status:
     trigger = store.config.triggers[name]
     now = store.clock.local(store.config.zone)
@@ -55,9 +57,21 @@ async def emit(
             continue
         if sifted.heard or sifted.value or trigger.held_for:  # else a chatty sensor costs no write
             arrivals.append((event, sifted))
+        else:
+            ignored.note(name, _turned_away(trigger), event)
     if not arrivals and cursor is None:
         return "ignored"
-    return await store.write(_accept_all, name, trigger, arrivals, cursor)
+    reasons = await store.write(_accept_all, name, trigger, arrivals, cursor)
+    status: Status = "ignored"
+    for (event, _), why in zip(arrivals, reasons, strict=True):
+        status = "duplicate" if why == SEEN_BEFORE else "ignored" if why else "accepted"
+        if why and why != SETBACK:
+            ignored.note(name, why, event)
+    return status
+
+
+def _turned_away(trigger: TriggerConfig) -> str:
+    return f"when: {trigger.when} was false"
 
 
 async def _save(folder: Path, file: File) -> str | None:
@@ -73,28 +87,29 @@ async def _save(folder: Path, file: File) -> str | None:
 
 def _accept_all(
     tx: Tx, name: str, trigger: TriggerConfig, arrivals: list[Arrival], cursor: Json
-) -> Status:
+) -> list[str | None]:
     if inbox.backlog(tx, name) >= MOST_BACKLOG:
         raise Unavailable(f"trigger {name} already has {MOST_BACKLOG:,} events waiting", 60)
     _move_cursor(tx, name, cursor)
-    status: Status = "ignored"
-    for event, sifted in arrivals:
-        status = accept(tx, name, trigger, event, sifted)
-    return status
+    return [accept(tx, name, trigger, event, sifted) for event, sifted in arrivals]
 
 
 def accept(
     tx: Tx, name: str, trigger: TriggerConfig, event: Event, sifted: Sifted | ExpressionError
-) -> Status:
+) -> str | None:
+    """Store the event, or else say why not."""
     if isinstance(sifted, ExpressionError):  # not marked as seen, so it can be sent again
         unreadable(tx, name, f"an event does not fit the expression {sifted}", event.payload)
-        return "ignored"
+        return SETBACK
     if event.id is not None and not inbox.is_new(tx, f"trigger:{name}", event.id):
-        return "duplicate"
-    if not _is_news(tx, name, trigger, sifted) or not sifted.heard:
-        return "ignored"
+        return SEEN_BEFORE
+    no_news = _why_no_news(tx, name, trigger, sifted)
+    if not sifted.heard:
+        return _turned_away(trigger)
+    if no_news:
+        return no_news
     if event.scheduled and not _has_turn(tx, name, sifted.scope):
-        return "ignored"
+        return SETBACK
     delay, scope = trigger.held_for or trigger.debounce, sifted.scope
     entry = tx.config.secrets.redact_json(j.dump(sifted.heard))
     inbox.add(
@@ -106,18 +121,22 @@ def accept(
         timers.set_at(tx, "ripen", json.dumps([name, scope]), at)
     else:
         router.route(tx, name)
-    return "accepted"
+    return None
 
 
-def _is_news(tx: Tx, name: str, trigger: TriggerConfig, sifted: Sifted) -> bool:
+def _why_no_news(tx: Tx, name: str, trigger: TriggerConfig, sifted: Sifted) -> str | None:
     """Apply `on_change` and `for`."""
     if not (trigger.on_change or trigger.held_for):
-        return True
+        return None
     before = last, held_since = inbox.watch(tx, name, sifted.scope)
-    is_news = not trigger.on_change or last not in (None, sifted.value)
+    why = None
+    if trigger.on_change and last in (None, sifted.value):
+        finding = "had not changed" if last else "had its first value, which is the baseline"
+        why = f"on_change: {trigger.on_change} {finding}"
     if trigger.held_for and sifted.heard:
-        is_news = is_news and held_since is None
-        held_since = tx.now if is_news else held_since
+        if held_since is not None:
+            why = why or "for: the condition already held"
+        held_since = held_since if why else tx.now
     elif held_since is not None:
         held_since = None
         inbox.drop_unripe(tx, name, sifted.scope)
@@ -125,7 +144,7 @@ def _is_news(tx: Tx, name: str, trigger: TriggerConfig, sifted: Sifted) -> bool:
             inbox.signal(tx, run, j.Heard("daemon", NO_LONGER, steers=True))
     if (after := (sifted.value or last, held_since)) != before:
         inbox.set_watch(tx, name, sifted.scope, *after)
-    return is_news
+    return why
 
 
 def _has_turn(tx: Tx, name: str, scope: str) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from wakeful.core.messages import File
 from wakeful.core.text import shorten
 from wakeful.engine import failover, hearing, intake, links, posting
 from wakeful.engine.health import Health
+from wakeful.engine.ignored import Ignored
 from wakeful.engine.ledger import Ledger
 from wakeful.engine.transcription import Transcriber, format_of
 from wakeful.home.folder import Home
@@ -31,6 +32,10 @@ class Ports:
     http: Http
     home: Home
     ledger: Ledger
+    ignored: Ignored = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.ignored = Ignored(self.store)
 
     def source(self, name: str) -> "TriggerPort":
         return TriggerPort(self, name, f"trigger:{name}")
@@ -50,6 +55,7 @@ class Port:
         self.http = ports.http
         self.was_alive = self.is_on_trial = False
         self._store, self._health, self._workspace = ports.store, ports.health, ports.home.workspace
+        self._ignored = ports.ignored
         self._transcriber = Transcriber(ports.store, ports.http, ports.ledger, self.home)
 
     @property
@@ -77,7 +83,9 @@ class Port:
 
 class TriggerPort(Port):
     async def emit(self, *events: Event, cursor: Json = None) -> Status:
-        status = await intake.emit(self._store, self.name, events, cursor, self._workspace)
+        status = await intake.emit(
+            self._store, self.name, events, cursor, self._workspace, self._ignored
+        )
         self.alive()
         return status
 

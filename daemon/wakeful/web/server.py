@@ -1,9 +1,9 @@
-"""The door: who may come in, how much they may bring, and how errors look."""
+"""The HTTP server: where it listens, how much a request may bring, and how errors look."""
 
 import errno
-import hmac
 import logging
 import socket
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,9 +12,12 @@ from aiohttp.typedefs import Handler, Middleware
 
 from wakeful.core.errors import ConfigError, Fatal, Rejected, Unavailable
 from wakeful.plugin.http import MOST_BYTES
+from wakeful.web import dashboard
 from wakeful.web.api import Api
+from wakeful.web.door import Door
 
 log = logging.getLogger("wakeful")
+DOOR = web.AppKey("door", Door)
 TOO_LARGE = f"the body is over {MOST_BYTES // 2**20} MB"
 
 
@@ -40,27 +43,47 @@ def local_url(door: socket.socket) -> str:
 
 
 def application(api: Api, token: Callable[[], str]) -> web.Application:
-    app = web.Application(middlewares=[_door(token)], client_max_size=MOST_BYTES)
-    app.add_routes(api.routes())
+    async def release_waiters(app: web.Application) -> None:
+        api.changes.note()
+
+    door = Door(api.ports, token)
+    app = web.Application(middlewares=[_guard(door, api)], client_max_size=MOST_BYTES)
+    app[DOOR] = door
+    app.add_routes([*api.routes(), *door.routes(), *dashboard.routes()])
+    app.on_response_prepare.append(_add_headers)
+    app.on_shutdown.append(release_waiters)
     return app
 
 
-def _door(token: Callable[[], str]) -> Middleware:
+def invite(app: web.Application, url: str) -> None:
+    """Give a login link to whoever is at the terminal, and never to a log."""
+    if sys.stderr.isatty():
+        link = url + app[DOOR].login_path()
+        print(f"The dashboard, by a link that works once: {link}", file=sys.stderr)
+    else:
+        log.info("`wakeful open` gives a link to the dashboard")
+
+
+async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
+    for name, value in dashboard.HEADERS.items():
+        response.headers.setdefault(name, value)
+
+
+def _guard(door: Door, api: Api) -> Middleware:
     @web.middleware
-    async def door(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path.startswith("/api/"):
-            given = request.headers.get("Authorization", "").encode(errors="replace")
-            if not hmac.compare_digest(given, f"Bearer {token()}".encode()):
-                hint = {"WWW-Authenticate": "Bearer"}
-                return error(401, "send the header Authorization: Bearer <token>", **hint)
-        if (request.content_length or 0) > MOST_BYTES:
-            return error(413, TOO_LARGE)
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            return await handler(request)
+            await door.admit(request)
+            if (request.content_length or 0) > MOST_BYTES:
+                return error(413, TOO_LARGE)
+            response = await handler(request)
         except web.HTTPRequestEntityTooLarge:
             return error(413, TOO_LARGE)
         except web.HTTPError as refusal:
-            return error(refusal.status, refusal.text or refusal.reason)
+            if request.path == "/" and refusal.status == 401:
+                return dashboard.login_page(401)
+            hint = {k: v for k, v in refusal.headers.items() if k == "WWW-Authenticate"}
+            return error(refusal.status, refusal.text or refusal.reason, **hint)
         except (Rejected, ConfigError, web.RequestPayloadError) as refusal:
             return error(400, str(refusal))
         except Unavailable as outage:
@@ -70,5 +93,8 @@ def _door(token: Callable[[], str]) -> Middleware:
         except Exception:
             log.exception("%s %s broke", request.method, request.path)
             return error(500, "wakeful has a fault; its log says more")
+        if request.method != "GET" and request.path.startswith("/api/"):
+            api.changes.note()
+        return response
 
-    return door
+    return guard

@@ -1,0 +1,65 @@
+"""What wakes wakeful: each trigger, and each schedule that an agent has made."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import islice
+
+from wakeful.core.config import Config
+from wakeful.core.messages import SCHEDULE
+from wakeful.core.text import iso
+from wakeful.engine.ports import Ports
+from wakeful.plugin import Trigger
+from wakeful.store import inbox, kept, schedules, views
+from wakeful.store.db import Db
+from wakeful.store.views import Document
+from wakeful.tools.timing import coming
+from wakeful.web.overview import condition, troubles_in
+
+FIRES, MISSES = 3, 20
+
+
+async def agenda(ports: Ports) -> list[Document]:
+    store = ports.store
+    found = await store.read(_stored, store.config, store.clock.local(store.config.zone))
+    troubles, paused = await store.read(lambda db: (troubles_in(db), views.paused(db)))
+    for trigger in found:
+        name = trigger["name"]
+        misses = [*trigger["ignored"], *map(vars, ports.ignored.latest.get(name, ()))]
+        latest = sorted(misses, key=lambda miss: -miss["at"])[:MISSES]
+        trigger["ignored"] = [miss | {"at": iso(miss["at"])} for miss in latest]
+        trigger |= condition(ports, f"trigger:{name}", troubles, paused)
+        trigger["paused"] = name in paused
+    return found
+
+
+def _stored(db: Db, config: Config, now: datetime) -> list[Document]:
+    found = {}
+    for name, trigger in config.triggers.items():
+        assert isinstance(trigger, Trigger)
+        fires = trigger.fires(now, kept.get(db, f"trigger:{name}", kept.CURSOR))
+        task = config.secrets.redact(trigger.message or trigger.prompt or "")
+        found[name] = _trigger(db, name, trigger.type, task, fires)
+    for id, fields, _ in schedules.listed(db):
+        task, name = fields["message"] or fields["prompt"], SCHEDULE + id
+        task = f"Watches {fields['watch']}: {task}" if fields.get("watch") else task
+        found[name] = _trigger(db, name, "schedule", task, coming(fields, now))
+    for name in set(views.paused(db)) - set(found):  # gone since, and may still hold events
+        found[name] = _trigger(db, name, "ended", "", ())
+    return list(found.values())
+
+
+def _trigger(db: Db, name: str, type: str, task: str, fires: Iterable[datetime]) -> Document:
+    setbacks = db.rows(
+        """SELECT at, text AS why, substr(coalesce(payload, ''), 1, 300) AS event, 1 AS count
+        FROM setbacks WHERE trigger = ? ORDER BY id DESC LIMIT ?""",
+        *(name, MISSES),
+    )
+    return {
+        "name": name,
+        "type": type,
+        "task": task,
+        "next": [iso(fire.timestamp()) for fire in islice(fires, FIRES)],
+        "backlog": inbox.backlog(db, name),
+        "last_run": next(iter(views.list_runs(db, None, name, 1)), None),
+        "ignored": [{**row} for row in setbacks],
+    }

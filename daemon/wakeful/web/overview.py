@@ -1,0 +1,70 @@
+"""The answer to: does it need me, is all well, and what has it cost?"""
+
+from datetime import datetime, timedelta
+
+from wakeful.core.text import iso
+from wakeful.engine.ledger import day_of
+from wakeful.engine.ports import Ports
+from wakeful.engine.supervision import Supervisor
+from wakeful.store import outbox, views
+from wakeful.store.db import Db
+from wakeful.store.views import Document
+
+DAYS = 30
+
+
+async def overview(supervisor: Supervisor) -> Document:
+    ports, store, contacts = supervisor.ports, supervisor.ports.store, supervisor.contacts()
+    found = await store.read(_stored, store.clock.local(store.config.zone))
+    troubles, paused = found.pop("troubles"), found.pop("paused")
+    # A tool, or a paused schedule, is listed only while something is the matter with it.
+    keys = [*contacts, *map(_part, troubles), *(f"trigger:{name}" for name in paused)]
+    return found | {
+        "usd_per_day": store.config.limits.usd_per_day,
+        "disk_is_full": store.is_full,
+        "parts": [condition(ports, key, troubles, paused) for key in dict.fromkeys(keys)],
+    }
+
+
+def troubles_in(db: Db) -> dict[str, str]:
+    return {row["key"]: row["text"] for row in outbox.troubles(db)}
+
+
+def condition(ports: Ports, key: str, troubles: dict[str, str], paused: list[str]) -> Document:
+    """Of a part such as "model:main": down, paused, ok, or idle if it has not been used yet."""
+    kind, _, name = key.partition(":")
+    trouble = next((text for of, text in troubles.items() if _part(of) == key), None)
+    last_good = ports.health.last_good.get(key)
+    if trouble or ports.health.is_down(key):
+        state = "down"
+    elif kind == "trigger" and name in paused:
+        state = "paused"
+    else:
+        state = "ok" if last_good else "idle"
+    return {
+        "kind": kind,
+        "name": name,
+        "state": state,
+        "last_good": iso(last_good),
+        "trouble": trouble,
+    }
+
+
+def _part(trouble: str) -> str:
+    kind, _, name = trouble.removesuffix("/in").partition(":")
+    return f"{'trigger' if kind == 'runs' else kind}:{name}"
+
+
+def _stored(db: Db, now: datetime) -> Document:
+    spent = {day["day"]: day["usd"] for day in views.cost(db, DAYS + 1)}
+    days = [day_of(now - timedelta(ago)) for ago in reversed(range(DAYS))]
+    failed = """SELECT count(*) FROM runs
+                WHERE status = 'failed' AND parent IS NULL AND updated_at > ?"""
+    return {
+        "questions": views.list_questions(db),
+        "failed_lately": db.value(failed, now.timestamp() - 86400),
+        "over_budget": db.value("SELECT count(*) FROM runs WHERE waits_for = 'budget'"),
+        "days": [{"day": day, "usd": spent.get(day, 0)} for day in days],
+        "troubles": troubles_in(db),
+        "paused": views.paused(db),
+    }

@@ -1,0 +1,48 @@
+"""One run as the dashboard shows it."""
+
+import sys
+
+from wakeful.core import story
+from wakeful.store import runs, views
+from wakeful.store.db import Db
+from wakeful.store.views import Document
+from wakeful.web.prose import prose
+
+CHARS = 500
+
+
+def timeline(db: Db, id: str, after: int, whole: int) -> Document | None:
+    """The moments after an entry, or else the one that is wanted whole."""
+    if not (run := views.show_run(db, id, whole - 1 if whole else after)):
+        return None
+    entries, chars = run.pop("journal"), sys.maxsize if whole else CHARS
+    entries = entries[:1] if whole else entries
+    return run | {
+        "standing": story.standing(run),
+        "children": [views.get_run(db, child) for child in runs.children(db, id)],
+        "last": entries[-1]["n"] if entries else after,
+        "moments": [found for entry in entries if (found := _moment(entry, chars))],
+    }
+
+
+def _moment(entry: Document, chars: int) -> Document | None:
+    if not (told := story.moment(entry, chars)):
+        if not entry.get("tainted"):
+            return None
+        told = story.Moment("Its conversation holds outside text")
+    found = told._asdict() | {
+        key: entry[key]
+        for key in ("n", "at", "type", "source", "outcome", "status", "seconds", "tainted")
+        if key in entry
+    }
+    texts = (told.text or "", *(text for _, text in told.parts))
+    is_cut = any(" characters …] " in text for text in texts)
+    is_thinned = "events" in entry and told != story.moment(entry, sys.maxsize)
+    found["is_short"] = chars == CHARS and (is_cut or is_thinned)
+    if usage := entry.get("usage"):
+        found["tokens"] = [story.tokens_in(usage), usage["cache_read"], usage["output"]]
+    if entry["type"] == "spawned" and entry["kind"] != "job":
+        found["child"] = entry["id"]
+    if entry["type"] == "finished" and entry["status"] == "done":
+        found["prose"] = prose(entry["result"])
+    return found
