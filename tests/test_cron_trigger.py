@@ -257,3 +257,13 @@ def test_the_fire_made_up_after_downtime_is_the_last_one_missed(change, keys, mi
     latest = schedule.latest(fires[0], now, zone)
 
     assert latest.astimezone(UTC) == max(fire for fire in fires if fire <= now)
+
+
+async def test_an_interval_goes_on_when_a_clock_that_was_ahead_is_put_right(rig):
+    await start(rig, "2037-02-01T08:00Z", job('every = "1h"'))
+
+    rig.clock.set("2027-02-01T08:00Z")
+    await until(lambda: Source(rig).cursor()["last"] < rig.clock.now() or rig.clock.ring())
+    rig.clock.advance(hours=1)
+
+    assert await rig.told("report") == ["Now."]

@@ -108,6 +108,7 @@ class Email(Account, Chat):
             outside=outside,
             files=[Attachment("mail", partial(_too_large, stored))] if stored.left_out else files,
             is_proven=self.authserv_id is not None,
+            written_at=stored.arrived,
         )
         if await link.is_owners(incoming):
             ids = [each for each in (*mail.references, mail.message_id) if each]

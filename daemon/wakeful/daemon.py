@@ -54,6 +54,7 @@ class Daemon:
         self.is_ready, self.must_stop = asyncio.Event(), asyncio.Event()
         self._listen = config.http.listen
         self._reloading = asyncio.Lock()
+        self._tracing: asyncio.Task[None] | None = None
 
     async def run(self) -> None:
         """Serve until `must_stop` is set. Raises Fatal if it cannot start."""
@@ -106,8 +107,6 @@ class Daemon:
         store.on("chore", self._do_chore)
         if not await store.read(links.has_key):
             await store.insist(links.make_key)
-        if store.config.telemetry.otlp_url:
-            tasks.create_task(_trace(store))
         for id, lane in await store.read(runs.runnable):
             dispatcher.ready(id, lane)
         async with self._listening(Api(store, self._supervisor, self.reload, self.suppliers)):
@@ -166,6 +165,8 @@ class Daemon:
     def _follow_config(self) -> None:
         self._announce(Address(url=self.url, token=self._token(), pid=os.getpid()))
         self._tasks.create_task(self.store.insist(_look_again))
+        if self.store.config.telemetry.otlp_url and not self._tracing:
+            self._tracing = self._tasks.create_task(_trace(self.store))
         self._servers.follow_config()
         self._health.keep_only(_dependencies(self.store.config, self._servers.tool_names()))
         self._supervisor.follow_config()
@@ -251,7 +252,8 @@ async def _trace(store: Store) -> None:
 def _log_message(message: Message) -> None:
     run = f" of run {message.run}" if message.run else ""
     hints = [composing.command_line_hint(question) for question in message.questions]
-    log.info("%s%s: %s", message.kind, run, "\n".join([message.text, *hints]))
+    text = "\n".join([message.text, *hints])
+    log.info("%s%s: %s", message.kind, run, text, extra={"run": message.run})
 
 
 async def serve(daemon: Daemon) -> None:

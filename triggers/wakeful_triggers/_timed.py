@@ -1,6 +1,7 @@
 """Triggers that act on a schedule. The stored cursor is the one record of what is due."""
 
 from collections.abc import AsyncIterator, Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from pydantic import model_validator
@@ -33,9 +34,13 @@ class Timed(Trigger, Schedule):
             last = source.clock.local()
             yield None, self._cursor(last)
         while due := next(self.times(last, last, source.zone), None):
-            await source.clock.sleep_until(due.timestamp())
-            last = self.latest(due, source.clock.local(), source.zone)
-            yield last, self._cursor(last)
+            await source.clock.sleep_until(due.timestamp(), last.timestamp() if self.every else 0)
+            if self.every and (now := source.clock.local()) < last:
+                last = now  # the clock was set back, and it would be silent for as long
+                yield None, self._cursor(last)
+            else:
+                last = self.latest(due, source.clock.local(), source.zone)
+                yield last, self._cursor(last)
 
     def fires(self, after: datetime, cursor: Json) -> Iterator[datetime]:
         last = self._last(cursor)
@@ -84,6 +89,7 @@ class Lookout(Timed):
     async def listen(self, source: Source) -> None:
         cursor = await source.cursor()
         known = cursor.get("known") if isinstance(cursor, dict) else None
+        since = cursor.get("last") if isinstance(cursor, dict) else None
         async for _, cursor in self.turns(source):
             try:
                 events, known = await self.look(source, known)
@@ -96,7 +102,9 @@ class Lookout(Timed):
                 error.retry_after_s = max(error.retry_after_s or 0, pause_s)
                 raise
             else:
+                events = [replace(event, since=since) for event in events]
                 await source.emit(*events, cursor=cursor | {"known": known})
+                since = source.clock.now()
 
     async def fetch(self, source: Source, url: str, more: Mapping[str, str] = {}) -> Response:
         """A success, or 304 if `more` makes the request conditional. Else raises Unavailable."""

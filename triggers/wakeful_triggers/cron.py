@@ -19,7 +19,8 @@ class Cron(Timed):
                 await source.emit(cursor=cursor)
             else:
                 id = due.astimezone(UTC).isoformat()
-                await source.emit(Event(id=id, note=note, scheduled=True), cursor=cursor)
+                event = Event(id=id, note=note, scheduled=True, since=due.timestamp())
+                await source.emit(event, cursor=cursor)
 
     async def probe(self, source: Source) -> str:
         fire = next(self.fires(source.clock.local(source.zone), await source.cursor()), None)

@@ -32,5 +32,7 @@ async def _emit(source: Source, stored: Stored | None, cursor: Json) -> None:
         await source.emit(cursor=cursor)
         return
     payload = in_full(stored) | {"account": source.name, "attachments": []}
-    event = Event(payload, stored.fingerprint, about="new mail", files=stored.mail.files)
+    event = Event(
+        payload, stored.fingerprint, about="new mail", files=stored.mail.files, since=stored.arrived
+    )
     await source.emit(event, cursor=cursor)

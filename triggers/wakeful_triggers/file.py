@@ -158,8 +158,9 @@ def _read(folder: Path, path: Path, version: str) -> Event | None:
         "attachments": [],
     }
     if not fits:
-        return Event(payload, note=f"(It is over {MOST_BYTES // 2**20} MB, so was not copied.)")
-    return Event(payload, files=[File(_text(name), content)])
+        note = f"(It is over {MOST_BYTES // 2**20} MB, so was not copied.)"
+        return Event(payload, note=note, since=status.st_mtime)
+    return Event(payload, files=[File(_text(name), content)], since=status.st_mtime)
 
 
 def _text(path: Path) -> str:

@@ -165,7 +165,7 @@ def _multipart(body: bytes, content_type: str) -> tuple[Json, list[File]]:
 def _payload(body: bytes, content_type: str, charset: str | None) -> Json:
     """JSON, a form or text. `curl -d` calls everything a form, so the body has the last word."""
     try:
-        text = body.decode(charset or "utf-8-sig", errors="replace")
+        text = _text(body.decode(charset or "utf-8-sig", errors="replace"))  # UTF-7 has surrogates
         is_form = content_type == "application/x-www-form-urlencoded"
         if content_type.endswith("json") and text.strip():
             return parse_json(text)

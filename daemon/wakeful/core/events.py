@@ -32,6 +32,9 @@ class Event:
     """Saved in the workspace. Their paths become `payload.attachments`."""
     scheduled: bool = False
     """The owner chose this moment: quiet hours do not hold its message, nor do its runs overlap."""
+    since: float | None = None
+    """The earliest that it can have happened, if a cursor found it. A restored home asks first
+    about what the old one may have found too."""
 
 
 @record

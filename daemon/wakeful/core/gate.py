@@ -46,6 +46,7 @@ class Ask:
     why: str
     definition: str
     grant: Grant | None = None
+    shown: Sequence[str] = ()
 
 
 Verdict = Allow | Ask | Wait | j.Returned

@@ -99,9 +99,16 @@ def origin(run: "Run") -> str:
 
 
 def approval_text(
-    run: "Run", tool: str, args: dict[str, Json], why: str, always: bool, flag_personal: bool
+    run: "Run",
+    tool: str,
+    args: dict[str, Json],
+    why: str,
+    always: bool,
+    flag_personal: bool,
+    shown: Sequence[str] = (),
 ) -> str:
     lines = [f"May I call {tool}?", *(f"  {exact(k)[1:-1]}: {_shown(v)}" for k, v in args.items())]
+    lines += map(visible, shown)
     if flag_personal and (found := list(personal.found_in(args))):
         lines.append(f"Personal data in it: {exact(', '.join(found))[1:-1]}.")
     lines.append(f"This is for {origin(run)}. I ask because {why}.")

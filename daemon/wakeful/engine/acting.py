@@ -81,8 +81,12 @@ class Actor:
             return j.Returned(call.id, name, "error", f"No such tool{nearest(name, kit.tools)}")
         if misfit := ready.misfit(args):
             return j.Returned(call.id, name, "error", f"Not run. Mend the {misfit}")
-        risk, covered = ready.risk(args, _situation(run, kit)), ready.covered(args, self._workspace)
+        situation = _situation(run, kit)
+        shown = ready.tool.shows(args, situation) if ready.tool.shows else ()
+        risk, covered = ready.risk(args, situation), ready.covered(args, self._workspace, shown)
         verdict = gate.judge(run.state, call, risk, covered, policy, now)
+        if isinstance(verdict, gate.Ask):
+            verdict = replace(verdict, shown=shown)
         if isinstance(verdict, gate.Ask) and verdict.why == gate.HIGH_RISK and ready.tool.why_high:
             # "Always" would lift the very protection that made this call ask.
             return replace(verdict, why=ready.tool.why_high, grant=None)

@@ -78,13 +78,18 @@ def _coded(tx: Tx, said: Said) -> Taken | None:
         return Taken(
             reply="Nothing was answered. Write each code and its answer on a line, and no more."
         )
-    words = {id: re.sub(rf"(?i)\W?{id}\W?", " ", line).strip(' \n:,"') for (id,), line in answers}
+    words = {id: _without(id, line) for (id,), line in answers}
     if not all(words.values()) or len(words) < len(answers):
         return Taken(
             reply='Nothing was answered. Give each code once, with its answer: "yes CODE".'
         )
     taken = [_settle(tx, id, text, said) for id, text in words.items()]
     return next((each for each in taken if each.reply), taken[0])
+
+
+def _without(code: str, line: str) -> str:
+    """The marks around a code go with it, but for a question mark: "ok CODE?" is no consent."""
+    return re.sub(rf"(?i)[^\w?]?\b{code}\b[^\w?]?", " ", line).strip(' \n:,"')
 
 
 def _answer(tx: Tx, said: Said) -> Taken | None:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from wakeful.core.errors import Unavailable
 from wakeful.core.messages import CHAT
 from wakeful.engine.health import Health
+from wakeful.engine.logs import current_run
 from wakeful.engine.open_run import OpenRun
 from wakeful.engine.runner import Runner
 from wakeful.store.writer import Store
@@ -101,6 +102,7 @@ class Dispatcher:
         self._tasks.create_task(self._drive(run))
 
     async def _drive(self, run: OpenRun) -> None:
+        current_run.set(run.id)
         end = await self._runner.drive(run, self._must_yield)
         key = f"runs:{run.lane}"
         if end:

@@ -95,7 +95,7 @@ def _spawn(run: OpenRun, kit: Kit, call: OpenCall, spawn: Spawn) -> j.Entry:
 def ask_approval(run: OpenRun, kit: Kit, call: OpenCall, ask: gate.Ask) -> None:
     name, args, state = call.proposed["name"], call.proposed["args"], run.state
     always, flags = ask.grant is not None, kit.agent.guards.personal_data
-    text = messages.approval_text(state, name, args, ask.why, always, flags)
+    text = messages.approval_text(state, name, args, ask.why, always, flags, ask.shown)
     options = ["yes", "no", *["always"] * always]
     question = Question(new_id(8), run.id, "approval", text, name, args, options)
     run.add(j.Asked(question.id, "approval", text, call.id, ask.definition))

@@ -10,7 +10,7 @@ from wakeful.core.messages import read_answer
 from wakeful.core.text import new_id
 from wakeful.engine import chat, composing, posting, questions
 from wakeful.plugin import Chat, Incoming, Owner
-from wakeful.store import inbox, kept, outbox
+from wakeful.store import held, inbox, kept, outbox
 from wakeful.store import questions as stored
 from wakeful.store.db import Db, Tx
 
@@ -89,7 +89,11 @@ def take(tx: Tx, name: str, channel: Chat, incoming: Incoming, files: list[str])
         quoted=incoming.quoted,
         outside=incoming.outside,
     )
-    if (said.text or said.outside) and (reply := chat.hear(tx, said).reply):
+    if not (said.text or said.outside):
+        return
+    if held.must_wait(tx, said.written_at):
+        held.keep_said(tx, asdict(said))
+    elif reply := chat.hear(tx, said).reply:
         posting.post(tx, "notice", reply, route=said.route)
 
 

@@ -18,7 +18,7 @@ from wakeful.core.text import compact
 from wakeful.engine import posting, router
 from wakeful.engine.ignored import Ignored
 from wakeful.plugin import workspace
-from wakeful.store import inbox, kept, runs, timers
+from wakeful.store import held, inbox, kept, runs, timers
 from wakeful.store.db import Tx
 from wakeful.store.writer import Store
 
@@ -115,6 +115,7 @@ def accept(
     inbox.add(
         tx, name, entry, sifted.started, sifted.started.thread, scope, not delay, event.scheduled
     )
+    held.screen_last_event(tx, event.since)
     if delay:
         first = inbox.waiting_since(tx, name, scope, ripe=False) or tx.now
         at = min(tx.now + delay.total_seconds(), first + DEBOUNCES_AT_MOST * delay.total_seconds())

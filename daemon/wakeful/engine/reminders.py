@@ -47,16 +47,19 @@ def fire(tx: Tx, id: str) -> None:
             text = f"{DUE_NOW}\n{fields['prompt']}" if fields.get("prompt") else fields["message"]
             text = f"{text} {lateness(due, now)}".strip()
             heard = j.Heard("trigger", text, tainted=fields["tainted"])
-            start(tx, id, fields, heard, is_on_time=True)
+            start(tx, id, fields, heard, is_on_time=True, since=due.timestamp())
         if coming := next(schedule.times(due, due, zone), None):
             schedules.put(tx, id, fields, coming.timestamp())
         else:
             schedules.remove(tx, id)
 
 
-def start(tx: Tx, id: str, fields: dict[str, Json], heard: j.Heard, is_on_time: bool) -> None:
+def start(
+    tx: Tx, id: str, fields: dict[str, Json], heard: j.Heard, is_on_time: bool, since: float | None
+) -> None:
     """`is_on_time`: the moment was chosen, and did not just happen as a page's change does."""
     name, is_fixed = f"{SCHEDULE}{id}", not fields.get("prompt")
     route = j.Route(timely=is_fixed and is_on_time, to=fields["to"] or [])
     sifted = Sifted(heard, j.Started(name, fields["agent"], None, route, is_fixed), "", None)
-    intake.accept(tx, name, TriggerConfig.model_construct(), Event(scheduled=is_on_time), sifted)
+    event = Event(scheduled=is_on_time, since=since)
+    intake.accept(tx, name, TriggerConfig.model_construct(), event, sifted)

@@ -89,5 +89,5 @@ def _compare(tx: Tx, id: str, fields: dict[str, Json], text: str, linked: str) -
             heard = j.Heard("trigger", f"{CHANGED}\n{fields['prompt']}", [page], tainted=True)
         else:
             heard = j.Heard("trigger", f"{fields['message']}\n{url}", tainted=fields["tainted"])
-        reminders.start(tx, id, fields, heard, is_on_time=False)
-    return seen
+        reminders.start(tx, id, fields, heard, is_on_time=False, since=looked.get("at"))
+    return seen | {"at": tx.now}

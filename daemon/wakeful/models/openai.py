@@ -321,6 +321,8 @@ def usage_of(prompt: int | None, output: int | None, details: Json) -> Usage | N
     read, written = (
         (details or {}).get(key) or 0 for key in ("cached_tokens", "cache_write_tokens")
     )
+    if not all(0 <= count < 2**32 for count in (prompt, output, read, written)):
+        return None  # charged in full: a count below zero would add to the budget
     fresh = max(0, prompt - read - written)
     return Usage(input=fresh, output=int(output), cache_read=read, cache_write=written)
 

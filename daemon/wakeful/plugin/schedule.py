@@ -78,6 +78,13 @@ class Schedule(Settings):
         except (ValueError, TypeError) as error:
             raise ValueError('write a date and a time, like "2027-03-01 09:00"') from error
 
+    @field_validator("at")
+    @classmethod
+    def _in_range(cls, at: datetime | None) -> datetime | None:
+        if at and not 1 < at.year < 9999:  # another zone would take it off the calendar
+            raise ValueError("give a year from 2 to 9998")
+        return at
+
     @model_validator(mode="after")
     def _one_way(self) -> Self:
         if sum(way is not None for way in (self.cron, self.every, self.at)) != 1:

@@ -166,6 +166,8 @@ class Tool:
     """A call that takes longer goes on as a job, while its run sleeps."""
     sends: Callable[[Args], Sequence[str]] | None = None
     """The workspace files that a call sends. An approval lapses when one of them changes."""
+    shows: Callable[[Args, Situation], Sequence[str]] | None = None
+    """Lines that an approval shows below the arguments. It lapses when they change."""
 
 
 def tool(

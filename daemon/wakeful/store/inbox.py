@@ -5,7 +5,7 @@ from sqlite3 import Row
 
 from wakeful.core import journal as j
 from wakeful.core.messages import CHAT
-from wakeful.store import runs
+from wakeful.store import held, runs
 from wakeful.store.db import Db, Tx
 
 SETBACKS_KEPT = 100
@@ -37,7 +37,8 @@ def signal(tx: Tx, run: str, entry: j.Entry) -> None:
 
 def knock(tx: Tx, run: str, lane: str | None = None) -> None:
     tx.tell("mail", run)
-    if own := tx.value("SELECT lane FROM runs WHERE id = ? AND status = 'waiting'", run):
+    sql = "SELECT lane FROM runs WHERE id = ? AND status = 'waiting' AND waits_for != ?"
+    if own := tx.value(sql, run, held.WAIT):
         runs.enqueue(tx, run, lane or own)
 
 

@@ -14,7 +14,7 @@ import aiosqlite
 from wakeful.core.clock import Clock
 from wakeful.core.config import Config
 from wakeful.core.errors import Unavailable
-from wakeful.store.db import Db, Topic, Tx, connect
+from wakeful.store.db import Db, Topic, Tx, Zone, connect
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -33,9 +33,9 @@ class Connection(aiosqlite.Connection):
     """aiosqlite makes a hop to its thread for each statement; this makes one for a function."""
 
     @classmethod
-    async def to(cls, path: Path, write: bool) -> Self:
+    async def to(cls, path: Path, write: bool, zone: Zone = lambda: None) -> Self:
         # Opened first: aiosqlite leaves its thread running when opening fails.
-        opened = await asyncio.to_thread(connect, path, write)
+        opened = await asyncio.to_thread(connect, path, write, zone)
         return cls(lambda: opened, iter_chunk_size=64)
 
     async def call(self, work: Callable[[sqlite3.Connection], T]) -> T:
@@ -57,7 +57,9 @@ class Store:
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            self._writer = await Connection.to(self._path, write=True)
+            self._writer = await Connection.to(
+                self._path, write=True, zone=lambda: self.config.zone
+            )
             await stack.enter_async_context(self._writer)
             self._reader = await Connection.to(self._path, write=False)
             await stack.enter_async_context(self._reader)

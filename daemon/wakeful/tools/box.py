@@ -66,10 +66,10 @@ class Ready:
         except Exception:  # unknown risk is high
             return "high"
 
-    def covered(self, args: Json, folder: Path) -> str:
+    def covered(self, args: Json, folder: Path, shown: Sequence[str] = ()) -> str:
         """A digest of all that an approval of this call rests on, besides its arguments."""
         paths = self.tool.sends(args) if self.tool.sends else ()
-        sent = [workspace.version(folder, path) for path in paths]
+        sent = [*(workspace.version(folder, path) for path in paths), *shown]
         return digest([self.definition, sent]) if sent else self.definition
 
     def idempotent(self, risk: Risk) -> bool:
