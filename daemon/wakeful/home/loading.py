@@ -62,8 +62,8 @@ def load(home: Home) -> Config:
     def where(place: Place) -> str:
         if place[:1] == ("workflows",) and len(place) > 1 and place[1] in elsewhere:
             path, _, own_text = elsewhere[str(place[1])]
-            return f"{path}{_where(place[2:], own_text)}".removesuffix(": ")
-        return f"{home.config}{_where(place, text)}"
+            return f"{path}{line_of(place[2:], own_text)}".removesuffix(": ")
+        return f"{home.config}{line_of(place, text)}"
 
     if faults or not config:
         lines = [f"{where(place)}: {what}" for place, what in faults[:MOST_FAULTS]]
@@ -103,7 +103,7 @@ def _parse(data: dict[str, Json], faults: list[Fault]) -> Config | None:
         if isinstance(tables := data.get(section), dict):
             made = {name: _plug((section, name), table, faults) for name, table in tables.items()}
             data[section] = {name: plugin for name, plugin in made.items() if plugin}
-    config = _validate(Config, data, (), faults)
+    config = validate(Config, data, (), faults)
     return None if faults else config
 
 
@@ -123,11 +123,11 @@ def _plug(place: tuple[str, str], table: Json, faults: list[Fault]) -> Settings 
             fix = f"; run pip install '.[{extra[0]}]' in wakeful's folder" if extra else ""
             faults.append(((*place, "type"), f"{error}{fix}"))
         else:
-            return _validate(plugin, table, place, faults)
+            return validate(plugin, table, place, faults)
     return None
 
 
-def _validate(model: type[S], data: Json, place: Place, faults: list[Fault]) -> S | None:
+def validate(model: type[S], data: Json, place: Place, faults: list[Fault]) -> S | None:
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -246,7 +246,7 @@ def _syntax(message: str, text: str) -> str:
     return f":{found[1]}:{found[2]}: {message[: found.start()].strip()}; {hint}"
 
 
-def _where(place: Place, text: str) -> str:
+def line_of(place: Place, text: str) -> str:
     """The line and the dotted name. tomllib keeps no positions, so the line is searched for."""
     place = tuple(step for step in place if step != "[key]")
     table: Place = ()
