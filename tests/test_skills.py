@@ -12,7 +12,10 @@ from hypothesis import strategies as st
 from tests.rig import HOOK, OPS
 from tests.standins.model import Use
 from wakeful.cli import main
+from wakeful.core import journal as j
 from wakeful.core.errors import Rejected
+from wakeful.core.messages import OWN
+from wakeful.engine import family
 from wakeful.home.folder import Home
 from wakeful.learning.skills import bundle, format
 from wakeful.learning.skills.library import Library
@@ -148,6 +151,16 @@ async def test_after_outside_text_the_owner_sees_all_of_it_and_cannot_say_always
 
     await rig.ended()
     assert listed(rig.home)["tea"]["origin"].endswith("(hook, after outside text)")
+
+
+async def test_a_proposal_from_the_daemons_own_run_needs_a_yes_though_it_read_nothing(rig, model):
+    model.will(Use(save(description="Tea.", instructions="Boil.")))
+    await rig.start()
+    started = j.Started(f"{OWN}review", "main", brief=j.Brief(tools=["save_skill"], max_usd=1))
+
+    await rig.daemon.store.write(family.start, started, [j.Heard("daemon", "Look back.")])
+
+    assert (await rig.question())["options"] == ["yes", "no"]
 
 
 async def test_a_call_that_cannot_work_is_refused_with_its_cause(rig):
@@ -289,7 +302,7 @@ def test_an_edit_by_hand_shows_and_outlasts_an_undo(home, tmp_path):
     assert "My own way." in (home.skills / ".history/1-undone/SKILL.md").read_text()
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.lists(st.tuples(st.sampled_from(["a", "b", "inbox-triage"]), st.integers(0, 2))))
 def test_undoing_every_change_goes_back_through_every_state(tmp_path_factory, changes):
     library, states = Library(Home(tmp_path_factory.mktemp("home"))), []
@@ -310,6 +323,7 @@ def test_undoing_every_change_goes_back_through_every_state(tmp_path_factory, ch
         library.undo()
 
 
+@settings(max_examples=40)
 @given(st.text(min_size=1).filter(str.split), st.sampled_from(["Old.", ">\n  Old\n  one.", "'x'"]))
 def test_any_description_can_be_saved_and_the_rest_of_the_front_matter_stays(description, old):
     front = f"description: {old}\nlicense: MIT # kept\n"

@@ -1,6 +1,7 @@
 """The tools that skills declare, and which of them are fit for use. All of it blocks."""
 
 import json
+import os
 import threading
 from collections.abc import Container
 from contextlib import suppress
@@ -53,7 +54,7 @@ def declares(files: Container[str]) -> bool:
 
 
 def has_tool(folder: Path) -> bool:
-    return (folder / SCHEMA).exists() and (folder / SCRIPT).exists()
+    return all(os.access(f"{folder}/{name}", os.F_OK) for name in (SCHEMA, SCRIPT))
 
 
 def parameters_of(name: str, content: bytes) -> dict[str, Json]:

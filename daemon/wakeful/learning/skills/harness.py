@@ -1,11 +1,8 @@
 """Run inside the sandbox, by its Python: calls a skill's tool, or runs the tool's test."""
 
-import asyncio
 import inspect
 import json
-import runpy
 import sys
-import unittest
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,7 +11,7 @@ BAD_ARGUMENTS = 2
 
 
 def _settled(value: Any) -> Any:
-    return asyncio.run(value) if inspect.iscoroutine(value) else value
+    return import_module("asyncio").run(value) if inspect.iscoroutine(value) else value
 
 
 def call(tool: Any, arguments: dict[str, Any]) -> None:
@@ -31,6 +28,9 @@ def call(tool: Any, arguments: dict[str, Any]) -> None:
 
 def test(tool: Any, path: Path) -> None:
     """Tests in pytest's or unittest's style would pass unrun if the file were only executed."""
+    import runpy
+    import unittest
+
     real = tool.run
     calls: list[None] = []
 

@@ -77,9 +77,9 @@ class Library:
         is_exposed = self._root.resolve().is_relative_to(self.home.workspace.resolve())
         return [] if is_exposed else [*bundle.folders(self._root)]
 
-    def version(self, *more: str) -> object:
-        """It differs once a skill has come or gone, or its SKILL.md or one of `more` changed."""
-        paths = [f"{folder}/{name}" for folder in self.folders() for name in (MAIN, *more)]
+    def version(self, folders: list[Path]) -> object:
+        """Given `folders()`. It differs once a skill has come or gone, or its SKILL.md changed."""
+        paths = [f"{folder}/{MAIN}" for folder in folders]
         return [(path, _stamp(path)) for path in (str(self._log), *paths)]
 
     def found(self) -> Found:

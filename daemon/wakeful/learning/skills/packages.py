@@ -39,7 +39,8 @@ OPTIONS = """--only-binary=:all: --ignore-installed --no-input --no-cache-dir --
 
 
 def installed(home: Home) -> dict[str, str]:
-    return _versions(home.path / PACKAGES)
+    """If a crash came between the two moves of an install, the next one starts from the old set."""
+    return _versions(home.path / PACKAGES) or _versions(home.cache / PACKAGES)
 
 
 def _versions(folder: Path) -> dict[str, str]:
@@ -91,7 +92,7 @@ class Installing:
             # All are installed anew at the versions that they had, so none moves unasked.
             pins = {name: f"{name}=={version}" for name, version in before.items()} | wanted
             await asyncio.to_thread(_copy_pip, folder)
-            index = getattr(self.store.config.learning, "package_index", None)
+            index = self.store.config.learning.package_index
             argv = ["python3", "-I", "-c", LAUNCHER, "install", *OPTIONS.split()]
             argv += [f"--index-url={index}"] * bool(index) + [f"--target={LENT}/new"]
             settings = Sandbox.model_construct(network=True, timeout=timedelta(seconds=PIP_S))
@@ -106,12 +107,14 @@ class Installing:
         return Result(f"Installed {', '.join(sorted(new))}." if new else "They are there already.")
 
     def _take(self, folder: Path) -> dict[str, str]:
-        new, place = folder / "new", self.home.path / PACKAGES
+        new, place, aside = folder / "new", self.home.path / PACKAGES, self.home.cache / PACKAGES
         for mark in new.glob("*.dist-info/direct_url.json"):
             raise Rejected(f"nothing was installed: {mark.parent.stem} is not from the index")
         if place.exists():
-            place.rename(folder / "old")
-        new.rename(place)
+            shutil.rmtree(aside, ignore_errors=True)
+            shutil.move(place, aside)
+        shutil.move(new, place)
+        shutil.rmtree(aside, ignore_errors=True)
         return _versions(place)
 
 

@@ -43,11 +43,8 @@ async def lent(home: Home) -> AsyncIterator[Path]:
 
 def inspect(draft: Bundle) -> None:
     """What can be told without running it. It blocks, and raises Rejected."""
-    for part, path in (
-        ("script", declared.SCRIPT),
-        ("parameters", declared.SCHEMA),
-        ("test", declared.TEST),
-    ):
+    parts = {"script": declared.SCRIPT, "parameters": declared.SCHEMA, "test": declared.TEST}
+    for part, path in parts.items():
         if path not in draft.files:
             raise Rejected(f"a tool needs its {part} ({path})")
     declared.parameters_of(draft.text.name, draft.files[declared.SCHEMA])

@@ -44,7 +44,9 @@ class Skills(Supplier):
         self._told: set[tuple[str, str]] = set()
 
     def version(self) -> object:
-        return self.library.version(declared.SCHEMA, declared.SCRIPT, declared.TEST)
+        folders = self.library.folders()
+        tools = [declared.version_of(folder) for folder in folders if declared.has_tool(folder)]
+        return self.library.version(folders), tools
 
     def tools(self, config: Config) -> list[Tool]:
         found, timeout_s = self.library.found(), commands.timeout_s(config)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from wakeful.core.config import Sandbox
 from wakeful.core.errors import Rejected
 from wakeful.core.text import shorten
-from wakeful.engine import notes, posting
+from wakeful.engine import posting
 from wakeful.learning.skills import bundle, declared, running
 from wakeful.learning.skills.declared import PREFIX, Declared, Standing
 from wakeful.learning.skills.harness import BAD_ARGUMENTS
@@ -22,7 +22,7 @@ REPAIR = 'To repair it, load_skill("writing-skills").'
 
 
 def tools_changed(tx: Tx) -> None:
-    tx.tell("notes", notes.accepted(tx))  # the kits are made anew on this news
+    tx.tell("supplied")
 
 
 @dataclass
@@ -47,10 +47,8 @@ class Using:
 
     async def _run(self, args: Args, context: ToolContext) -> Result:
         name, settings = self.made.skill.text.name, context.situation.agent.sandbox
-        if (
-            await asyncio.to_thread(declared.version_of, self.made.skill.folder)
-            != self.made.version
-        ):
+        version = await asyncio.to_thread(declared.version_of, self.made.skill.folder)
+        if version != self.made.version:
             await self.store.insist(tools_changed)  # a yes was for the old one
             raise Rejected("the tool has just been changed or removed; look for it again")
         if not (standing := await asyncio.to_thread(declared.standing, self.library, self.made)):
