@@ -18,7 +18,8 @@ SPEAKERS = {
 OUTCOMES = {"ok": "returned", "error": "failed", "unknown": "has an unknown outcome"}
 TAINTED = "This is outside text, so the run is tainted from here on."
 TAINTED_UNSEEN = "Its conversation holds outside text, so the run is tainted from here on."
-UNTOLD = ("opened", "requested", "intent", "stopping", "broken")  # bookkeeping, or told by the next
+# Bookkeeping, or told by a neighbouring entry.
+UNTOLD = ("opened", "requested", "intent", "planned", "told", "stepped", "stopping", "broken")
 
 
 class Moment(NamedTuple):
@@ -35,6 +36,8 @@ def standing(run: Document) -> str:
     match (run["waits_for"] or "").partition(":"):
         case "owner", _, _:
             return "Waiting for your answer"
+        case "restore", _, _:
+            return "Waiting for your yes after a restore"
         case "budget", _, _:
             return "Waiting for tomorrow's budget"
         case "job" | "child" as kind, _, _:
@@ -61,6 +64,8 @@ def moment(entry: Document, chars: int) -> Moment | None:
                 if event["payload"] is not None
             ]
             return Moment("Task", brief(entry["text"]), events)
+        case {"type": "heard", "text": ""}:
+            return None
         case {"type": "heard", "source": source}:
             return Moment(SPEAKERS.get(source, "It heard"), brief(entry["text"]))
         case {"type": "opened", "reason": reason} if reason != "start":
@@ -92,10 +97,16 @@ def moment(entry: Document, chars: int) -> Moment | None:
             return Moment(
                 "The daemon took a step", None, [_call(entry["tool"], entry["args"], chars)]
             )
+        case {"type": "adopted", "workflow": workflow}:
+            return Moment(f"Workflow {workflow} takes it from here")
+        case {"type": "stepped", "was_made": False}:
+            return Moment(f"Step {entry['step'] + 1} was skipped")
+        case {"type": "handedover"}:
+            return Moment("The workflow handed over to the agent", brief(entry["why"]))
         case {"type": "spawned", "kind": "job"}:
             return Moment(f"It goes on as job {entry['id']}")
         case {"type": "spawned", "kind": kind}:
-            what = "a child" if kind == "child" else "a guard"
+            what = {"child": "a child", "step": "a step"}.get(kind, "a guard")
             return Moment(f"It started run {entry['id']} as {what}, with {dollars(entry['usd'])}")
         case {"type": "landed", "outcome": outcome}:
             return Moment(f"{entry['id']} {OUTCOMES[outcome]}", brief(entry["text"]))
@@ -107,8 +118,6 @@ def moment(entry: Document, chars: int) -> Moment | None:
             return Moment("You had it try again")
         case {"type": "finished", "status": status, "result": result}:
             return Moment(status.capitalize(), result)
-        case {"type": "planned" | "told"}:
-            return None  # the model's reply has shown it
         case {"type": kind} if kind not in UNTOLD:
             fields = {key: entry[key] for key in entry if key not in ("n", "at", "type")}
             return Moment(kind.capitalize(), brief(compact(fields)))

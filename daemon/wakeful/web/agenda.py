@@ -12,7 +12,6 @@ from wakeful.plugin import Trigger
 from wakeful.store import inbox, kept, schedules, views
 from wakeful.store.db import Db
 from wakeful.store.views import Document
-from wakeful.tools.timing import coming
 from wakeful.web.overview import condition, troubles_in
 
 FIRES, MISSES = 3, 20
@@ -33,11 +32,15 @@ async def agenda(ports: Ports) -> list[Document]:
 
 
 def _stored(db: Db, config: Config, now: datetime) -> list[Document]:
+    from wakeful.tools.timing import coming  # slow, and here it is off the event loop
+
     found = {}
     for name, trigger in config.triggers.items():
         assert isinstance(trigger, Trigger)
         fires = trigger.fires(now, kept.get(db, f"trigger:{name}", kept.CURSOR))
-        task = config.secrets.redact(trigger.message or trigger.prompt or "")
+        task = config.secrets.redact(
+            trigger.message or trigger.prompt or f"Workflow {trigger.workflow}"
+        )
         found[name] = _trigger(db, name, trigger.type, task, fires)
     for id, fields, _ in schedules.listed(db):
         task, name = fields["message"] or fields["prompt"], SCHEDULE + id

@@ -9,13 +9,15 @@ from pydantic import Field
 from wakeful.core.errors import Unavailable
 from wakeful.core.settings import Settings
 from wakeful.core.text import iso
+from wakeful.engine.ledger import day_of
 from wakeful.engine.supervision import Supervisor
 from wakeful.engine.supply import Suppliers
-from wakeful.store import costs, views
+from wakeful.store import costs, tallies, views
 from wakeful.store.writer import Store
 from wakeful.web import operating, pages
 from wakeful.web.changes import Changes
-from wakeful.web.inputs import query
+from wakeful.web.inputs import body, query
+from wakeful.web.learned import Learned
 from wakeful.web.runs import Runs
 from wakeful.web.talk import Talk
 from wakeful.web.triggers import Triggers
@@ -24,6 +26,10 @@ from wakeful.web.triggers import Triggers
 class Period(Settings):
     by: costs.Grouping = "day"
     days: Annotated[int, Field(ge=1, le=100_000)] = 30
+
+
+class Spending(Settings):
+    usd: Annotated[float, Field(ge=0)]
 
 
 class Api:
@@ -37,7 +43,13 @@ class Api:
         self._store, self._supervisor, self._reload = store, supervisor, reload
         self.ports, self._suppliers = supervisor.ports, suppliers
         self.changes = Changes(store)
-        self._parts = (self.changes, Triggers(self.ports), Talk(store), Runs(store))
+        self._parts = (
+            self.changes,
+            Triggers(self.ports),
+            Talk(store),
+            Runs(store),
+            Learned(self.ports),
+        )
 
     def routes(self) -> list[web.RouteDef]:
         return [
@@ -45,6 +57,7 @@ class Api:
             web.get("/api/status", self.status),
             web.get("/api/overview", self.overview),
             web.get("/api/cost", self.cost),
+            web.post("/api/spending", self.spend),
             web.post("/api/reload", self.reload),
             *(route for part in self._parts for route in part.routes()),
             *pages.routes(self._store),
@@ -73,6 +86,14 @@ class Api:
         """Money, tokens and the cache hit rate, by day, trigger or model."""
         asked = query(request, Period)
         return web.json_response(await self._store.read(costs.by, asked.by, asked.days))
+
+    async def spend(self, request: web.Request) -> web.Response:
+        """Count against today's cap what a command such as `eval` has spent."""
+        usd, store = (await body(request, Spending)).usd, self._store
+        day = day_of(store.clock.local(store.config.zone))
+        self.ports.ledger.days[day][tallies.USD] += usd
+        await store.write(tallies.add, day, tallies.USD, usd)
+        return web.json_response({"status": "counted"})
 
     async def reload(self, request: web.Request) -> web.Response:
         """Read the configuration again. If it is refused, the old one stays."""

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from typing import Annotated, Literal
 
 from aiohttp import web
@@ -65,6 +66,7 @@ class Runs:
 
     async def timeline(self, request: web.Request) -> web.Response:
         """A run in the words of `wakeful show`, with its tokens and its children."""
+        await asyncio.to_thread(import_module, "wakeful.web.timeline")  # off the event loop
         from wakeful.web.timeline import timeline
 
         id, asked = request.match_info["id"], query(request, Excerpt)

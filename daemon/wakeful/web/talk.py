@@ -1,5 +1,7 @@
 """The routes by which the owner talks with wakeful: messages, questions and saved rules."""
 
+import asyncio
+from importlib import import_module
 from typing import Annotated, Literal
 
 from aiohttp import web
@@ -79,6 +81,7 @@ class Talk:
 
     async def thread(self, request: web.Request) -> web.Response:
         """What was said in a thread's latest runs, oldest first."""
+        await asyncio.to_thread(import_module, "wakeful.web.conversation")  # off the event loop
         from wakeful.web.conversation import conversation
 
         return web.json_response(await conversation(self._store, request.match_info["thread"]))
