@@ -27,6 +27,9 @@ bench: .venv/test
 	$(BIN)/python -m compileall -q daemon triggers channels
 	$(BIN)/python -m benchmarks.daemon
 	$(BIN)/python -m benchmarks.triggers
+	$(BIN)/python -m benchmarks.retrieval
+	$(BIN)/python -m benchmarks.dashboard
+	$(BIN)/python -m benchmarks.peers
 
 soak: .venv/test
 	tests/install-servers

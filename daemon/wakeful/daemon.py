@@ -36,7 +36,7 @@ from wakeful.store.db import Tx
 from wakeful.store.writer import Store
 from wakeful.tools.box import SUPPLIED, provided
 from wakeful.web.api import Api
-from wakeful.web.server import application, listen_on, local_url
+from wakeful.web.server import application, invite, listen_on, local_url
 
 log = logging.getLogger("wakeful")
 
@@ -135,6 +135,7 @@ class Daemon:
             try:
                 await web.SockSite(site, door, backlog=1024).start()
                 self.url = local_url(door)
+                invite(app, self.url)
                 yield
             finally:
                 await site.cleanup()

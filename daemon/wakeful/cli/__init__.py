@@ -14,7 +14,7 @@ from wakeful.home.folder import Home
 # Searched in this order, so that `serve` and the commands that only read load little else.
 MODULES = (
     *("running", "reading", "steering", "talking", "opening", "memory", "skills", "workflows"),
-    *("schedule", "starter", "service", "mcp", "moving", "evals"),
+    *("projects", "schedule", "starter", "service", "mcp", "moving", "evals"),
 )
 
 

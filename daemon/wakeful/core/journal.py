@@ -39,8 +39,9 @@ class Brief(TypedDict, total=False):
     max_usd: float
     cautions: dict[str, list[str]]
     ends_with: str  # a tool: once a call of it has worked, the run is done
+    is_long: bool  # its money is its limit, more than its steps or its time
     workflow: str
-    input: Json  # a workflow's payload, where no event is behind it
+    input: Json  # what the daemon needs to know of it, or a workflow's payload
 
 
 class Happening(TypedDict):

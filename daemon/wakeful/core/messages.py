@@ -17,6 +17,7 @@ CHAT = "chat"  # stands for the trigger of a run that the owner's message starte
 SCHEDULE = "schedule:"  # and an id: the trigger of a schedule that an agent made
 GUEST = "guest"  # the same, for a run that another program asked for
 OWN = "wakeful:"  # and a word: the trigger of a run that the daemon starts for itself
+PROJECT = "project:"  # and an id: the trigger and the thread of a project's runs
 TERMINAL = "terminal"  # the thread of `wakeful chat`
 
 # A notice is the daemon's own reply or confirmation: a report that is not Markdown.

@@ -18,6 +18,8 @@ from wakeful.plugin import Tool, roots
 from wakeful.tools import box, finding
 from wakeful.tools.box import Ready, Toolbox
 
+LONG = 5
+
 
 @record
 class Kit:
@@ -190,4 +192,6 @@ def _agent(config: Config, started: j.Started) -> AgentConfig:
         return agent
     guards = Guards(output=brief.get("output"), personal_data=agent.guards.personal_data)
     changes = {"model": brief.get("model", agent.model), "max_usd": brief["max_usd"]}
+    if brief.get("is_long"):
+        changes |= {"max_steps": agent.max_steps * LONG, "max_time": agent.max_time * LONG}
     return agent.model_copy(update={**changes, "guards": guards})

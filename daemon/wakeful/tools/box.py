@@ -20,7 +20,7 @@ FINDERS = (finding.find_tools, finding.call_tool)
 # These come from memory, skills and the like. A tool of the owner's may take such a name.
 SUPPLIED = (
     *("remember", "recall", "load_skill", "save_skill", "install_packages"),
-    *("browser", "start_project"),
+    *("browser", "project"),
 )
 OWN_BYTES, CHOSEN_BYTES = 1500, 12_000  # of further tools in a prefix, unasked and when listed
 

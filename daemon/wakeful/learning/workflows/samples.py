@@ -10,7 +10,7 @@ from wakeful.core.parsing import value_of
 from wakeful.core.records import record
 
 FOR_THE_MODEL = ("find_tools", "load_skill", "plan")  # they do nothing for the job itself
-NEEDS_A_MIND = ("ask_owner", "delegate", "save_skill", "install_packages", "start_project")
+NEEDS_A_MIND = ("ask_owner", "delegate", "save_skill", "install_packages", "project")
 Path = tuple[tuple[str, ...], ...]
 
 
