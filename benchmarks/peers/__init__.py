@@ -1,0 +1,1 @@
+"""wakeful beside its peers: python -m benchmarks.peers --help"""
