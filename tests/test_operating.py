@@ -118,7 +118,9 @@ def traced(world):
 async def test_a_run_and_its_child_are_one_trace_that_holds_nobodys_words(rig, model, world):
     calls = Use(("refund", {"order": "private"}), ("private_tool", {}))
     model.script = by_task(
-        parent=[calls, Use(delegate("child private")), Say("private")], child=[Fail(400, message="private")], early=[Say("Hi.")]
+        parent=[calls, Use(delegate("child private")), Say("private")],
+        child=[Fail(400, message="private")],
+        early=[Say("Hi.")],
     )
     world.answers["/refund"] = "private"
     await rig.start(SHOP)

@@ -27,7 +27,10 @@ def value(rig, sql):
 async def prune_after(rig, **time):
     await rig.settled()
     rig.clock.advance(**time)
-    now, due = rig.clock.now(), "SELECT max(at) FROM timers WHERE kind = 'chore' AND key = 'pruning:'"
+    now, due = (
+        rig.clock.now(),
+        "SELECT max(at) FROM timers WHERE kind = 'chore' AND key = 'pruning:'",
+    )
     await until(lambda: (value(rig, due) or 0) > now)
     return {run["id"] for run in await rig.runs()}
 
