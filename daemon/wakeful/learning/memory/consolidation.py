@@ -61,8 +61,8 @@ class Consolidation(Supplier):
 
     def _due_since(self, tx: Tx) -> float | None:
         """When it was last done, if it is due now."""
-        if (last := kept.get(tx, "daemon", "consolidated")) is None:
-            kept.put(tx, "daemon", "consolidated", last := {"at": tx.now - 2 * LOOK_AFTER_S})
+        first = tx.value("SELECT created_at FROM runs ORDER BY seq LIMIT 1") or tx.now
+        last = kept.get(tx, "daemon", "consolidated") or {"at": first - 1}
         sql = """SELECT count(*) FROM (SELECT * FROM runs ORDER BY seq DESC LIMIT 1000)
                  WHERE created_at > ? AND model_calls AND trigger NOT LIKE ?"""
         if tx.value(sql, last["at"], f"{OWN}%") < LEAST_RUNS:
@@ -129,7 +129,7 @@ def _said_since(db: Db, since: float, zone: tzinfo) -> list[str]:
 
 def _begin(tx: Tx, known: list[Entry], said: list[str]) -> None:
     last, ids = kept.get(tx, "daemon", "consolidated"), digest([entry.id for entry in known])
-    is_news = said or (len(known) > 1 and ids != last.get("entries"))
+    is_news = said or (len(known) > 1 and ids != (last or {}).get("entries"))
     if not is_news or runs.live_for(tx, f"{OWN}consolidate", "-") or not own_runs.may_spend(tx):
         return
     kept.put(tx, "daemon", "consolidated", {"at": tx.now, "entries": ids})

@@ -21,8 +21,9 @@ OUTAGE = "a passing outage"
 ERRORS = {
     r"^Not run\. Mend the": "wrong arguments",
     r"^No such tool": "there is no such tool",
-    r"^Failed: (no result within|HTTP (408|429|5)|[Cc]annot connect)": OUTAGE,
-    r"^\w[\w ]*: HTTP (4\d\d)": r"HTTP \1",
+    r"^Failed: (no result within|[Cc]annot connect)": OUTAGE,
+    r"^([\w ]+: )?HTTP (?:408|429|5)": OUTAGE,
+    r"^(?:[\w ]+: )?HTTP (4\d\d)": r"HTTP \1",
     r"\[exit status (\d{1,3})\]$": r"exit status \1",
 }
 
