@@ -1,0 +1,95 @@
+"""What `replay`, `eval` and `improve` share: their options, and the studio that they work in."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from wakeful.cli import client
+from wakeful.cli.output import say
+from wakeful.core.errors import ConfigError, Fatal
+from wakeful.core.text import dollars, nearest
+from wakeful.home.folder import Home
+
+if TYPE_CHECKING:
+    from wakeful.evals.studio import Studio
+    from wakeful.evals.suite import Score
+
+T = TypeVar("T")
+cap_option = click.option(
+    "--max-usd", type=click.FloatRange(0), default=1.0, show_default=True, help="Spend no more."
+)
+repeat_option = click.option(
+    "--repeat", type=click.IntRange(1, 1000), default=3, show_default=True, help="Trials per case."
+)
+case_option = click.option("--case", "only", multiple=True, help="Only these: a name or a glob.")
+
+
+def in_studio(
+    home: Home,
+    work: Callable[["Studio"], Awaitable[T]],
+    max_usd: float,
+    model: str | None = None,
+    judge: str | None = None,
+) -> tuple[T, float]:
+    """What the work gave, and what it spent."""
+    import asyncio
+
+    from wakeful.engine import notes
+    from wakeful.evals import scenes, spending
+    from wakeful.evals.studio import Studio
+    from wakeful.home.loading import load_and_try
+
+    config = load_and_try(home)
+    for name in filter(None, (model, judge)):
+        if name not in config.models:
+            raise ConfigError(f"there is no model {name!r}{nearest(name, config.models)}")
+
+    def book(usd: float) -> None:
+        try:
+            client.call(home, "POST", "spending", body={"usd": usd})
+        except client.Unreachable:
+            spending.count(home, config, usd)
+
+    def left() -> float:
+        return client.read(home, spending.left_today, config)
+
+    tools = client.read(home, scenes.owners_tools, config, home)
+    studio = Studio(
+        home, config, tools, client.read(home, notes.accepted), max_usd, left, book, judge
+    )
+    if model:
+        studio.use(model)
+
+    async def main() -> T:
+        try:
+            return await work(studio)
+        finally:
+            await studio.close()
+
+    try:
+        return asyncio.run(main()), studio.usd
+    except (Fatal, KeyboardInterrupt):
+        say(spent(studio.usd), err=True)
+        raise
+
+
+def spent(usd: float) -> str:
+    return f"Spent {dollars(usd)}."
+
+
+class RunsByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_named = bool(args) and args[0] in (*self.commands, *ctx.help_option_names)
+        return super().parse_args(ctx, args if is_named else ["run", *args])
+
+
+def chosen_suite(home: Home, named: str | None) -> str:
+    own = home.path / "evals"
+    return named or (str(own) if any(own.rglob("*.toml")) else "starter")
+
+
+def progress(score: "Score", name: str) -> None:
+    verdict = "FAIL" if score.trials[name][-1].all_faults else "pass"
+    without = f", without {score.without}" * bool(score.without)
+    say(f"{verdict}  {name}{without}", err=True, dim=True)

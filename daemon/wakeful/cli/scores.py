@@ -1,0 +1,138 @@
+"""Puts replays, pass rates and proposals into words."""
+
+from collections.abc import Iterator, Sequence
+from difflib import unified_diff
+from textwrap import indent
+
+from wakeful.cli import story
+from wakeful.cli.output import table
+from wakeful.core.conversation import Json
+from wakeful.core.text import compact, dollars, exact, shorten
+from wakeful.evals.improving import Proposal
+from wakeful.evals.instructions import Change
+from wakeful.evals.suite import Score
+
+Document = dict[str, Json]
+
+
+def walk(run: Document, chars: int) -> str:
+    children = {child["run"]: child for child in run["children"]}
+
+    def lines(entries: Sequence[Document]) -> Iterator[str]:
+        for entry in entries:
+            yield from filter(None, [story.line(entry, chars)])
+            if entry["type"] == "spawned" and entry["id"] in children:
+                yield indent(walk(children[entry["id"]], chars), "| ", lambda _: True)
+
+    told = (
+        f"{f'Step {n}' if n else 'Run ' + run['run']}\n" + indent("\n".join(lines(entries)), "  ")
+        for n, entries in enumerate(run["steps"])
+    )
+    return "\n".join(told)
+
+
+def request(sent: Document) -> str:
+    tools = "\n".join(map(compact, sent["tools"]))
+    parts = [(f"System prompt, for model {sent['model']}", sent["system"]), ("Tools", tools)]
+    for turn in sent["turns"]:
+        if "calls" in turn:
+            calls = (f"Calls {call['name']} {exact(call['args'])}" for call in turn["calls"])
+            parts.append(("Model", "\n".join([turn["text"], *calls]).strip()))
+        else:
+            parts += [(f"Result of {o['call']['name']}", o["text"]) for o in turn["observations"]]
+            parts.append(("Told", "\n\n".join([*turn["texts"], turn["status"]]).strip()))
+    return "\n\n".join(f"{title}\n{indent(text, '  ')}" for title, text in parts if text)
+
+
+def parting(found: Document, chars: int) -> str:
+    def call(mark: str, call: Document | None) -> list[str]:
+        if call is None:
+            return []
+        outcome = f" ({call['outcome']})" * (call["outcome"] != "ok")
+        return [f"{mark} {call['tool']} {shorten(exact(call['args']), chars)}{outcome}"]
+
+    at = found["parts_at"]
+    lines = [f"The paths part at call {at}: - recorded, + replayed." if at else "The same path."]
+    for pair in found["calls"]:
+        differing = call("-", pair["recorded"]) + call("+", pair["replayed"])
+        lines += call(" ", pair["replayed"]) if pair["same"] else differing
+    for side in ("recorded", "replayed"):
+        end = found[side]
+        calls = f"{end['steps']} model call{'s' * (end['steps'] != 1)}"
+        lines += ["", f"{side.capitalize()}: {end['status']}, {calls}, {dollars(end['usd'])}"]
+        lines.append(indent(shorten(end["said"], chars) or "(it told you nothing)", "  "))
+    return "\n".join(lines)
+
+
+def document(score: Score) -> Document:
+    def rate(passed: int, run: int) -> Document:
+        return {"passed": passed, "run": run, "rate": passed / run if run else None}
+
+    return {
+        "without": score.without,
+        **rate(*score.passes()),
+        "cut_short": score.cut_short,
+        "aspects": {aspect: rate(*counts) for aspect, counts in score.by_aspect().items()},
+        "cases": {
+            name: rate(*score.passes(name)) | {"trials": [*map(vars, trials)]}
+            for name, trials in score.trials.items()
+        },
+    }
+
+
+def rates(scores: Sequence[Score]) -> str:
+    whole = scores[0]
+    titles = ["PASSED", *(f"NO {str(score.without).upper()}" for score in scores[1:])]
+    lines = [_table(titles, scores), "", *_faults(whole, [*whole.trials])]
+    aspects = ", ".join(f"{name} {_of(*counts)}" for name, counts in whole.by_aspect().items())
+    lines += [f"By what was graded: {aspects}."] * bool(aspects)
+    always = sum(whole.passes(name)[0] == whole.repeat for name in whole.trials)
+    lines += [f"{always} of {len(whole.trials)} cases passed every time."] * (whole.repeat > 1)
+    return "\n".join([*lines, *_cut_short(scores[-1])])
+
+
+def _table(titles: Sequence[str], scores: Sequence[Score]) -> str:
+    rows = [[name, *(_of(*score.passes(name)) for score in scores)] for name in scores[0].trials]
+    totals = (score.passes() for score in scores)
+    rows.append(["all", *(f"{_of(p, run)} ({p / run:.0%})" if run else "-" for p, run in totals)])
+    return table(("CASE", *titles), rows, "")
+
+
+def _of(passed: int, run: int) -> str:
+    return f"{passed}/{run}" if run else "not run"
+
+
+def _faults(score: Score, names: Sequence[str]) -> list[str]:
+    return [f"{name}: {fault}" for name in names for fault in score.faults(name)]
+
+
+def _cut_short(score: Score) -> list[str]:
+    return [f"Not all trials were run. {score.cut_short}"] * bool(score.cut_short)
+
+
+def diff(change: Change) -> str:
+    name, old, new = f"agents.{change['agent']}.instructions", change["before"], change["after"]
+    return "\n".join(unified_diff(old.splitlines(), new.splitlines(), name, name, lineterm=""))
+
+
+def proposal_document(found: Proposal) -> Document:
+    return {
+        "proposal": {**found.change, "diff": diff(found.change)},
+        "why": found.why,
+        "mends": found.moved(1),
+        "breaks": found.moved(-1),
+        "before": document(found.before),
+        "after": document(found.after),
+    }
+
+
+def proposal(found: Proposal) -> str:
+    mends, breaks = found.moved(1), found.moved(-1)
+    lines = [diff(found.change), "", f"The model's reason: {exact(found.why)}", ""]
+    lines += [_table(("BEFORE", "AFTER"), (found.before, found.after)), ""]
+    lines.append(f"It mends {', '.join(mends) or 'no case'}.")
+    if breaks:
+        lines += [f"It BREAKS {', '.join(breaks)}.", *_faults(found.after, breaks)]
+    elif not found.after.cut_short:
+        lines.append("It breaks no case.")
+    return "\n".join([*lines, *_cut_short(found.after)])
