@@ -66,3 +66,52 @@ def restore(home: Home, file: Path, replace: bool) -> None:
         "fault": fault,
     }
     show(document, "\n".join([*lines, "Next: stop the old home's daemon, then wakeful serve"]))
+
+
+@commands.command("import")
+@click.argument("kind", type=click.Choice(["openclaw", "hermes"]))
+@click.argument(
+    "folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path)
+)
+@click.option("--dry-run", is_flag=True, help="List what would come along, and change nothing.")
+@json_option
+@click.pass_obj
+def import_(home: Home, kind: str, folder: Path, dry_run: bool) -> None:
+    """Bring persona, memory, skills, MCP servers and scheduled jobs from another agent's home."""
+    from wakeful.cli.starter import CLAUDE
+    from wakeful.moving import hermes, openclaw
+    from wakeful.moving.importing import move_in
+
+    if home.path.resolve().is_relative_to(folder := folder.resolve()):
+        raise ConfigError(
+            f"{home.path} is inside {folder}, which is only read; name another --home"
+        )
+    try:
+        found = {"openclaw": openclaw.read, "hermes": hermes.read}[kind](folder)
+        move_in(home, found, CLAUDE, dry_run)
+    except Rejected as error:
+        raise Fatal(str(error)) from error
+    report = found.report
+    parts = {
+        "Would bring:" if dry_run else "Brought:": report.brought,
+        "Already there:": report.there,
+        "Left:": report.left,
+    }
+    lines = []
+    for title, things in parts.items():
+        lines += [title] * bool(things)
+        lines += [visible(f"  {what}" + f" ({note})" * bool(note)) for what, note in things]
+    if dry_run or not report.brought:
+        lines.append("Nothing was changed.")
+    else:
+        command = "reload" if home.daemon() else "serve"
+        lines.append(
+            f"Next: read {home.config}, stop {kind} or its jobs run twice, and wakeful {command}"
+        )
+    document = {
+        "dry_run": dry_run,
+        "brought": [{"what": what, "note": note} for what, note in report.brought],
+        "already_there": [what for what, _ in report.there],
+        "left": [{"what": what, "why": why} for what, why in report.left],
+    }
+    show(document, "\n".join(lines))

@@ -1,5 +1,6 @@
 """Work that the old home may have done after its backup. It waits here for the owner's word."""
 
+import json
 from dataclasses import dataclass
 
 from wakeful.core import journal as j
@@ -75,7 +76,7 @@ def screen_last_event(tx: Tx, since: float | None) -> None:
 
 def keep_said(tx: Tx, said: dict[str, Json]) -> None:
     count = tx.value("SELECT count(*) FROM kept WHERE owner = ?", SAID)
-    kept.put(tx, SAID, f"{count:09}", said)
+    kept.put(tx, SAID, f"{count:09}", json.loads(tx.config.secrets.redact_json(json.dumps(said))))
 
 
 def listed(db: Db) -> Held:

@@ -1,0 +1,194 @@
+"""Reads an OpenClaw home."""
+
+import json
+import re
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from datetime import UTC, date, datetime
+from functools import reduce
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import json5
+from markdown_it import MarkdownIt
+
+from wakeful.core.conversation import Json
+from wakeful.core.errors import ConfigError, Rejected
+from wakeful.learning.memory import entries
+from wakeful.learning.skills import bundle
+from wakeful.moving import belongings as b
+from wakeful.moving.belongings import Belongings, Job, Remembered, Server, names, table, words
+
+MOST_INCLUDES = 10  # within each other
+BLANK_FIELD = re.compile(r"\*\*[^*]+:\*\*( _\(optional\)_)?")  # of the form that USER.md begins as
+NOT_IMPORTED = {
+    "channels": "set them up under [channels]",
+    "models": "set them up under [models]",
+    "hooks": "set them up as webhook triggers",
+    "plugins": "they run only in OpenClaw",
+}
+
+
+def read(folder: Path) -> Belongings:
+    if not any((folder / name).exists() for name in ("openclaw.json", "workspace")):
+        raise ConfigError(f"{folder} has no openclaw.json and no workspace; try ~/.openclaw")
+    found, config = Belongings("openclaw"), table(_config(folder / "openclaw.json"))
+    inline = table(config, "env") | table(config, "env", "vars")
+    found.variables = {name: words(value) for name, value in inline.items() if words(value)}
+    found.variables |= b.variables_in(b.read(folder / ".env"))
+    agent, workspace = _agent(found, folder, config)
+    for name in ("SOUL.md", "IDENTITY.md", "AGENTS.md", "TOOLS.md"):
+        found.persona[name] = found.text(workspace, name)
+    if found.text(workspace, "HEARTBEAT.md"):
+        found.leave("HEARTBEAT.md", "wakeful has no heartbeat; give each check a trigger")
+    _memories(found, workspace)
+    roots = [workspace / "skills", workspace / ".agents/skills", folder.parent / ".agents/skills"]
+    for root in (*roots, folder / "skills", folder / "agents" / agent / "agent/workshop-skills"):
+        with found.report.trying(str(root)):
+            found.skills += bundle.folders(root)
+    settings = table(config, "skills", "entries")
+    found.skills_off = [name for name in settings if table(settings, name).get("enabled") is False]
+    for name, server in table(config, "mcp", "servers").items():
+        only = table(server, "toolFilter")
+        found.servers[name] = Server(
+            table(server), names(only.get("include")), names(only.get("exclude"))
+        )
+    with found.report.trying("the scheduled jobs"):
+        for job in map(table, _stored_jobs(folder) or b.jobs_in(folder / "cron/jobs.json")):
+            with found.report.trying(f"job {words(job.get('name') or job.get('id'))}"):
+                found.jobs.append(_job(job, agent))
+    for key in filter(config.get, NOT_IMPORTED):
+        found.leave(key, NOT_IMPORTED[key])
+    if any(folder.glob("agents/*/sessions")):
+        found.leave("past conversations", "only memory is imported")
+    return found
+
+
+def _config(path: Path, depth: int = 0) -> Json:
+    if depth > MOST_INCLUDES:
+        raise Rejected(f"{path}: $include goes more than {MOST_INCLUDES} files deep")
+    if depth and not path.is_file():
+        raise Rejected(f"$include names {path}, which does not exist")
+
+    def expand(value: Json) -> Json:
+        if not isinstance(value, dict):
+            return value
+        own = {key: expand(item) for key, item in value.items() if key != "$include"}
+        paths = (path.parent / name for name in names(value.get("$include")))
+        parts = [_config(each, depth + 1) for each in paths]
+        return reduce(_merged, parts + [own] * bool(own or not parts))
+
+    try:
+        return expand(json5.loads(b.read(path).strip() or "{}"))
+    except (ValueError, RecursionError) as error:
+        cause = str(error).replace("<string>:", "line ")
+        raise Rejected(f"{path} is not JSON5: {cause}") from error
+
+
+def _merged(under: Json, over: Json) -> Json:
+    if isinstance(under, dict) and isinstance(over, dict):
+        return under | {key: _merged(under.get(key), item) for key, item in over.items()}
+    return under + over if isinstance(under, list) and isinstance(over, list) else over
+
+
+def _agent(found: Belongings, folder: Path, config: dict[str, Json]) -> tuple[str, Path]:
+    """The default agent, and its workspace."""
+    listed = table(config, "agents").get("list")
+    agents = {words(table(a).get("id")): a for a in (listed if isinstance(listed, list) else [])}
+    agents |= table(config, "agents", "entries")
+    defaults = [id for id in agents if table(agents, id).get("default")]
+    agent = next(iter(defaults or ["main"] * ("main" in agents) or agents), "main")
+    for other in sorted(agents.keys() - {agent}):
+        found.leave(f"agent {other}", f"only the default agent, {agent}, is imported")
+    settings = table(config, "agents", "defaults") | table(agents, agent)
+    named = words(settings.get("workspace")) or "workspace"
+    named = re.sub(
+        r"\$\{(\w+)\}", lambda m: {"HOME": "~", **found.variables}.get(m[1], m[0]), named
+    )
+    # A home that was copied here still names the place that it had.
+    places = [folder / named.partition("/.openclaw/")[2]] * ("/.openclaw/" in named)
+    places += [folder / Path(named).expanduser()] if not re.match("~[^/]", named) else []
+    if not (workspace := next(filter(Path.is_dir, places), None)):
+        found.leave(f"the workspace {named}", "there is no such folder here")
+    return agent, workspace or folder / "workspace"
+
+
+def _memories(found: Belongings, workspace: Path) -> None:
+    notes = [str(path.relative_to(workspace)) for path in sorted(workspace.glob("memory/**/*.md"))]
+    for name in (entries.USER, entries.FACTS, *notes):
+        if text := found.text(workspace, name):
+            day = datetime.fromtimestamp((workspace / name).stat().st_mtime, UTC).date()
+            with suppress(ValueError):
+                day = date.fromisoformat(Path(name).name[:10])
+            place = entries.notes_of(str(day)) if name in notes else name
+            found.memories += [Remembered(each, place, str(day)) for each in _passages(text)]
+
+
+def _passages(markdown: str) -> Iterator[str]:
+    """Each paragraph and item, behind the heading without which it may make no sense."""
+    heading, opened = "", ""
+    for token in MarkdownIt().disable("html_block").parse(markdown):
+        text = re.sub(r"(?s)<!--.*?-->", "", token.content).strip()
+        if token.type == "inline" and re.fullmatch(r"h\d", opened):
+            heading = f"{text}: " * (opened != "h1" and bool(text))
+        elif any(map(str.isalnum, text)) and not BLANK_FIELD.fullmatch(text):
+            yield heading + text
+        opened = token.tag
+
+
+def _stored_jobs(folder: Path) -> list[Json]:
+    """From a copy, since even a reader of SQLite's would make files beside the database."""
+    if not (database := folder / "state/openclaw.sqlite").is_file():
+        return []
+    with TemporaryDirectory() as scratch:
+        for ending in ("", "-wal"):
+            with suppress(FileNotFoundError):
+                shutil.copyfile(f"{database}{ending}", f"{scratch}/copy{ending}")
+        try:
+            with closing(sqlite3.connect(f"{scratch}/copy")) as db:
+                if not db.execute("PRAGMA table_info(cron_jobs)").fetchall():
+                    return []
+                return [
+                    json.loads(text) for (text,) in db.execute("SELECT job_json FROM cron_jobs")
+                ]
+        except (sqlite3.Error, ValueError, TypeError) as error:
+            raise Rejected(f"{database} cannot be read: {error}") from error
+
+
+def _job(job: dict[str, Json], agent: str) -> Job:
+    payload, delivery = table(job, "payload"), table(job, "delivery")
+    if job.get("enabled") is False:
+        raise Rejected("it is switched off")
+    if (owner := words(job.get("agentId"))) not in ("", agent):
+        raise Rejected(f"it belongs to agent {owner}")
+    if (kind := words(payload.get("kind"))) not in ("agentTurn", "systemEvent"):
+        hint = "; a poll trigger can run a command" * (kind in ("command", "script"))
+        raise Rejected(f"its payload is of the kind {kind!r}, and no prompt{hint}")
+    platform = "webhook" if delivery.get("mode") == "webhook" else delivery.get("channel")
+    return Job(
+        words(job.get("id")),
+        words(job.get("name")),
+        words(payload.get("message") or payload.get("text")),
+        _when(table(job, "schedule")),
+        is_quiet=kind == "agentTurn" and delivery.get("mode") == "none",
+        platforms=[name for name in names(platform) if name != "last"],
+        model=words(payload.get("model")),
+    )
+
+
+def _when(schedule: dict[str, Json]) -> dict[str, str]:
+    match schedule:
+        case {"kind": "at", "at": str(at)}:
+            return {"at": at, "timezone": "UTC"}
+        case {"kind": "at", "atMs": int(ms)} if 0 <= ms < 10**14:
+            return {"at": datetime.fromtimestamp(ms // 1000, UTC).isoformat()}
+        case {"kind": "every"}:
+            return {"every": b.duration(schedule.get("everyMs"), 0.001)}
+        case {"kind": "cron", "expr": str(expression)}:
+            fields = expression.replace("?", "*").split()
+            if len(fields) == 6 and not fields.pop(0).isdigit():  # the seconds come first
+                raise Rejected("it fires more than once a minute")
+            return {"cron": " ".join(fields), "timezone": words(schedule.get("tz"))}
+    raise Rejected(f"wakeful cannot read a schedule of the kind {words(schedule.get('kind'))!r}")
