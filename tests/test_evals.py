@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from tests.rig import HOOK, OPS, SHOP, Printed, steps
 from tests.standins.model import Fail, Say, Use
-from tests.test_own_tools import INDEX, install, make, publish, use, wheel
+from tests.test_own_tools import INDEX, install, make, publish, put_tool, use, wheel
 from wakeful.cli import main
 from wakeful.evals import cases, instructions
 from wakeful.home.folder import Home
@@ -119,6 +119,39 @@ async def test_a_replay_meets_the_rules_of_today_and_keeps_the_conversation(rig)
     found = (await wakeful(rig, "replay", id, "--live", "--json")).json
     assert found["parts_at"] == 1 and found["calls"][0]["replayed"]["outcome"] == "denied"
     assert "Refund an order." in rig.model.requests[-1].text and not rig.model.rejected
+
+
+async def test_a_replay_hears_what_came_while_the_run_was_working(rig):
+    rig.model.script = steps(REFUND, Say("I left it."))
+    await rig.start(SHOP, AGENT)
+    id = await rig.tell("Refund A1.", thread="t")
+    await rig.question()
+    await rig.tell("Wait, not that one.", thread="t")
+    await rig.ended(id)
+    rig.model.requests.clear()
+
+    found = (await wakeful(rig, "replay", id, "--live", "--json")).json
+    assert found["parts_at"] is None and found["calls"][0]["replayed"]["outcome"] == "skipped"
+    assert ["not that one" in seen.text for seen in rig.model.requests] == [False, True]
+
+
+async def test_a_rehearsal_has_copies_of_memory_and_skills_and_changes_neither(rig):
+    rig.configure(AGENT)
+    rig.home.prepare()
+    (linked := rig.home.path.parent / "USER.md").write_text("- I take my tea black.\n")
+    (rig.home.memory / "USER.md").symlink_to(linked)
+    (rig.home.path / "packages").mkdir()
+    (rig.home.path / "packages" / "tally.py").write_text("cut = str.split")
+    put_tool(rig.home, script="import tally\ndef run(text):\n  return len(tally.cut(text))")
+    write(rig, "tea", 'say = "I live in Porto."')
+    remember = "remember", {"text": "I live in Porto.", "kind": "user"}
+    rig.model.script = steps(Use(remember, use("a b c")), Say("Done."))
+
+    assert await faults(rig) == {"tea": []}
+    seen = rig.model.requests[-1]
+    assert "tea black" in seen.system and seen.results[1].text == "3"
+    assert not seen.results[0].is_error and "Porto" not in linked.read_text()
+    assert (rig.home.path / "packages" / "tally.py").exists()
 
 
 async def test_each_expectation_can_pass_and_can_fail(rig):
@@ -296,6 +329,27 @@ async def test_a_real_run_becomes_a_redacted_case_that_holds_it_to_its_path(rig)
     found = await faults(rig, "--case", "wrong")
     assert found == {"wrong": ["not met: It refunds nothing. (It refunded A1.)"]}
     assert not rig.world.hits
+
+
+async def test_awkward_text_and_a_prompts_own_address_survive_becoming_a_case(rig):
+    hook = HOOK.replace("Deal with this.", "Mail boss@firm.test about {{ payload.text }}")
+    text = rig.world.answers["/lookup"] = 'a "" \\ \x1b[0m\x7f\r\n""" {{ 1 }} {% Al calls "'
+    asks = Use(("lookup", {"order": "boss@firm.test"}), ("ask_owner", {"question": "Now?"}))
+    rig.model.script = steps(asks, Say("Done."))
+    await rig.start(SHOP, AGENT, hook)
+    await rig.hook({"text": text})
+    await rig.answer(await rig.question(), "Later.")
+    id = (await rig.ended())["id"]
+
+    await wakeful(rig, "eval", "add", id, "--hide", "Al")
+    rig.model.script = steps(
+        Use(("lookup", {"order": "person1@example.org"}), asks.calls[1]), Say("Done.")
+    )
+    assert await faults(rig) == {id: []}
+    seen, hidden = rig.model.requests[-1], text.replace("Al ", "[hidden 1] ")
+    assert [part.text for part in seen.results] == [hidden, "The owner answered: Later."]
+    assert "Mail person1@example.org about a" in seen.text and "boss" not in seen.text
+    assert seen.text.count("{{ 1 }} {% [hidden 1] calls") == 3
 
 
 async def test_the_shipped_suites_have_twenty_cases_that_fit_a_bare_home(rig):
@@ -480,6 +534,7 @@ async def test_a_proposal_waits_for_a_yes_and_lapses_when_the_owner_edits(rig):
     assert load(rig.home).agents["main"].instructions == f"Be fair. {RULE}"
 
 
+AWKWARD = st.text("a\"'\\\n\r\x1b\x7f #é", min_size=1)
 LAYOUTS = (
     "# no agent\n[limits]\nusd_per_day = 1  # low",
     '[agents.other]\ninstructions = "x"\n[limits]\n[agents.main]\ninstructions = "Old."  # mine\n',
@@ -490,7 +545,7 @@ LAYOUTS = (
 
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.sampled_from(LAYOUTS), st.text("ab\"'\\\n #é", min_size=1), st.booleans())
+@given(st.sampled_from(LAYOUTS), AWKWARD, st.booleans())
 def test_any_words_go_into_any_layout_and_come_out_again(tmp_path, layout, words, is_windows):
     home = Home(tmp_path)
     saved = "\ufeff" + layout.replace("\n", "\r\n") if is_windows else layout

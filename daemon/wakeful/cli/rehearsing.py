@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 cap_option = click.option(
-    "--max-usd", type=click.FloatRange(0), default=1.0, show_default=True, help="Spend no more."
+    "--max-usd",
+    type=click.FloatRange(0, 10**6),
+    default=1.0,
+    show_default=True,
+    help="Spend no more.",
 )
 repeat_option = click.option(
     "--repeat", type=click.IntRange(1, 1000), default=3, show_default=True, help="Trials per case."

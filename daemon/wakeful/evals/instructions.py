@@ -1,7 +1,7 @@
 """Changes an agent's instructions in wakeful.toml and nothing else there, and takes that back."""
 
 import json
-import re
+import shutil
 import tomllib
 from pathlib import Path
 from typing import TypedDict
@@ -11,10 +11,11 @@ from tomlkit.exceptions import TOMLKitError
 
 from wakeful.core.conversation import Json
 from wakeful.core.errors import ConfigError, Fatal
+from wakeful.evals.quoting import quoted
 from wakeful.home.folder import Home
 from wakeful.home.loading import read_toml
 from wakeful.home.variables import read_text
-from wakeful.plugin.files import write_whole
+from wakeful.plugin import files
 
 BOM = "\ufeff"
 
@@ -44,7 +45,7 @@ def accept(home: Home) -> Change:
     content, source = _edited(home, change["agent"], change["after"], None)
     # First, so that no crash leaves a change that cannot be undone.
     _keep(home, {"offered": None, "accepted": [*kept["accepted"], {**change, "source": source}]})
-    write_whole(home.config, content)
+    _save(home, content)
     return change
 
 
@@ -55,9 +56,15 @@ def undo(home: Home) -> Change:
     last = kept["accepted"].pop()
     if written(home, agent := last["agent"]) != last["before"]:
         _expect(home, agent, last["after"], f"before the proposal they were:\n{last['before']}")
-        write_whole(home.config, _edited(home, agent, last["before"], last["source"])[0])
+        _save(home, _edited(home, agent, last["before"], last["source"])[0])
     _keep(home, kept)
     return Change(agent=agent, before=last["after"], after=last["before"])
+
+
+def _save(home: Home, content: bytes) -> None:
+    shutil.copymode(home.config, new := files.staged(home.config, content))
+    files.put_in_place(new, home.config)
+    files.sync_folder(new.parent)
 
 
 def _expect(home: Home, agent: str, text: str, otherwise: str) -> None:
@@ -76,7 +83,7 @@ def _edited(home: Home, agent: str, text: str, source: str | None) -> tuple[byte
         if source == "":
             del table["instructions"]
         else:
-            table["instructions"] = tomlkit.value(source or _source(text))
+            table["instructions"] = tomlkit.value(source or quoted(text))
         new = tomlkit.dumps(document)
         if _apart(tomllib.loads(new), agent) != (_apart(read_toml(home.config)[0], agent)[0], text):
             raise ValueError("something else in it would change")
@@ -84,14 +91,6 @@ def _edited(home: Home, agent: str, text: str, source: str | None) -> tuple[byte
         raise Fatal(f"cannot edit {home.config} ({error}); make the change yourself") from error
     new = new.replace("\n", "\r\n") if "\r\n" in raw else new
     return (BOM * raw.startswith(BOM) + new).encode(), old
-
-
-def _source(text: str) -> str:
-    if "\n" not in text:
-        return json.dumps(text, ensure_ascii=False)
-    lines = (json.dumps(line, ensure_ascii=False)[1:-1] for line in text.split("\n"))
-    # A quote needs its backslash only beside another, or at the end.
-    return '"""\n' + re.sub(r'\\"(?=[^\\"])', '"', "\n".join(lines)) + '"""'
 
 
 def _apart(data: dict[str, Json], agent: str) -> tuple[dict[str, Json], str]:
@@ -112,4 +111,4 @@ def _kept(home: Home) -> dict[str, Json]:
 
 
 def _keep(home: Home, kept: dict[str, Json]) -> None:
-    write_whole(_file(home), json.dumps(kept, indent=1).encode())
+    files.write_whole(_file(home), json.dumps(kept, indent=1).encode())

@@ -44,7 +44,8 @@ class Redactor:
         for kind, (pattern, is_real) in personal.KINDS.items():
             text = self._replaced(text, kind, pattern, is_real)
         for n, words in enumerate(self.hidden, 1):
-            text = re.sub(re.escape(words), f"[hidden {n}]", text, flags=re.IGNORECASE)
+            whole = rf"(?<![a-z]){re.escape(words)}(?![a-z])"
+            text = re.sub(whole, f"[hidden {n}]", text, flags=re.IGNORECASE)
         return text
 
     def _item(self, key: str, item: Json) -> Json:
