@@ -139,6 +139,7 @@ async def test_neither_reflection_nor_consolidation_launders_a_strangers_words(r
         await prompt(rig)
     await chores_done(rig, hours=2)
     await chores_done(rig, days=1)
+    await chores_done(rig, hours=1)
     await rig.hook({"text": "Another."})
     await rig.ended()
 
@@ -278,7 +279,6 @@ async def test_a_week_learns_from_its_ten_bad_runs_for_under_a_tenth_and_an_idle
     learning = sum(run["usd"] for run in runs if run["trigger"] != "hook")
     assert 0 < learning < sum(run["usd"] for run in runs) / 10
     assert len(await listed(rig, "--kind", "lesson")) == len(reflections(model)) == 10
-    print(learning, sum(run["usd"] for run in runs), len(runs))
     asked = len(model.requests)
     for _ in range(7):
         await chores_done(rig, days=1)

@@ -3,8 +3,9 @@
 import json
 from typing import TypedDict
 
+from wakeful.core.messages import PROJECT
 from wakeful.core.text import dollars, shorten
-from wakeful.store import kept
+from wakeful.store import kept, runs
 from wakeful.store.db import Db, Tx
 
 
@@ -32,7 +33,12 @@ class Project(TypedDict):
 
 def get(db: Db, id: str) -> Project | None:
     project: Project | None = kept.get(db, "project", id)
-    return project
+    return project and _as_it_stands(db, project)
+
+
+def _as_it_stands(db: Db, project: Project) -> Project:
+    """`wakeful retry` takes up one that had ended."""
+    return project | {"status": "going"} if runs.live_in(db, PROJECT + project["id"]) else project
 
 
 def put(tx: Tx, project: Project) -> None:
@@ -41,7 +47,7 @@ def put(tx: Tx, project: Project) -> None:
 
 def listed(db: Db) -> list[Project]:
     sql = "SELECT value FROM kept WHERE owner = 'project' ORDER BY rowid"
-    return [*map(json.loads, db.column(sql))]
+    return [_as_it_stands(db, json.loads(value)) for value in db.column(sql)]
 
 
 def left(project: Project) -> list[Item]:
