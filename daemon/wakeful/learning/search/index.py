@@ -1,23 +1,27 @@
 """The search index: groups of documents in one SQLite file, found by words and by meaning."""
 
+import heapq
 import json
-import sqlite3
+import re
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from pathlib import Path
+from sqlite3 import Connection
 from typing import Literal
 
 from wakeful.core.config import Learning
 from wakeful.core.conversation import Json
+from wakeful.core.errors import Unavailable
 from wakeful.core.records import record
-from wakeful.learning.search.words import words
+from wakeful.learning.search import meaning
+from wakeful.learning.search.excerpt import excerpt
+from wakeful.learning.search.file import LISTED, UNDER, File
+from wakeful.learning.search.model import Model
+from wakeful.learning.search.shelf import ENOUGH, Shelf, shares
+from wakeful.learning.search.words import terms, words
 
-SCHEMA = """
-PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;
-CREATE TABLE IF NOT EXISTS groups (name TEXT PRIMARY KEY, version TEXT);
-CREATE TABLE IF NOT EXISTS docs (
-    n INTEGER PRIMARY KEY, grp TEXT, id TEXT, text TEXT, fields TEXT, UNIQUE (grp, id));
-CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(text, tokenize = 'porter ascii');
-"""
+QUERY = 2000
+"""The characters of a query that count."""
 
 
 @record
@@ -33,44 +37,61 @@ class Hit:
     group: str
     doc: Doc
     excerpt: str
+    """The text, or about 300 characters round the match."""
     score: float
+    """From 0 to 1."""
 
 
 class Index:
+    """All of it blocks. One thread at a time may use it, and other processes the same file."""
+
     def __init__(self, path: Path, settings: Learning) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._db = sqlite3.connect(path, timeout=60, check_same_thread=False)
-        self._db.executescript(SCHEMA)
+        self._model = Model(settings)
+        self._file = File(path, self._model.identity())
+        self._told: int | None = None
+        self._has_gaps = False
 
     def versions(self, prefix: str) -> dict[str, str]:
-        return dict(self._db.execute("SELECT * FROM groups WHERE instr(name, ?) = 1", [prefix]))
+        """The groups whose names start so, each with its version."""
+        if self._has_gaps:
+            self._file.start_over()
+        sql = f"SELECT name, version FROM groups WHERE name {UNDER}"
+        found = self._file.read(lambda db: dict(db.execute(sql, {"prefix": prefix})))
+        self._told, self._has_gaps = self._file.generation, False
+        return found
 
     def put(self, group: str, version: str, docs: Sequence[Doc]) -> None:
-        self.drop(group)
-        self.add(group, version, docs)
+        """The group now holds exactly these. An unchanged text keeps its row and its vectors."""
+        self._store(group, version, docs, whole=True)
 
     def add(self, group: str, version: str, docs: Sequence[Doc]) -> None:
-        self.drop(group, [doc.id for doc in docs])
-        with self._db as db:
-            db.execute("REPLACE INTO groups VALUES (?, ?)", [group, version])
-            for doc in {doc.id: doc for doc in docs}.values():
-                row = [group, doc.id, doc.text, json.dumps(doc.fields)]
-                n = db.execute("INSERT INTO docs VALUES (NULL, ?, ?, ?, ?)", row).lastrowid
-                folded = " ".join(words(doc.text))
-                db.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [n, folded])
+        """Add or replace by id, and keep the rest."""
+        self._store(group, version, docs, whole=False)
 
     def drop(self, group: str, ids: Collection[str] | None = None) -> None:
-        with self._db as db:
-            for n, name in db.execute("SELECT n, id FROM docs WHERE grp = ?", [group]).fetchall():
-                if ids is None or name in ids:
-                    db.execute("DELETE FROM docs WHERE n = ?", [n])
-                    db.execute("DELETE FROM words WHERE rowid = ?", [n])
+        """Erase these documents, or the whole group, from the file."""
+
+        def work(db: Connection) -> bool:
             if ids is None:
                 db.execute("DELETE FROM groups WHERE name = ?", [group])
+            return _erase(db, group, [*_texts(db, group, ids).values()])
+
+        if self._file.write(work):
+            self._file.empty_log()
 
     def containing(self, group: str, text: str) -> list[str]:
-        sql = "SELECT id FROM words(?) CROSS JOIN docs ON n = words.rowid WHERE grp = ?"
-        return [name for (name,) in self._db.execute(sql, [f'"{" ".join(words(text))}"', group])]
+        """The ids of the documents that hold these words in this order."""
+        phrase = words(text)
+
+        def work(db: Connection) -> list[str]:
+            known = db.execute("SELECT 1 FROM groups WHERE name = ?", [group]).fetchone()
+            found = Shelf(db, group).matching(f'"{phrase}"') if known else []
+            sql = f"SELECT id, text FROM docs WHERE n {LISTED} AND +grp = ?"
+            # The table also matches other forms of the words.
+            rows = db.execute(sql, [json.dumps(found), group])
+            return [name for name, whole in rows if f" {phrase} " in f" {words(whole)} "]
+
+        return self._file.read(work)
 
     def search(
         self,
@@ -79,19 +100,96 @@ class Index:
         prefix: str = "",
         by: Literal["words", "meaning", "both"] = "both",
     ) -> list[Hit]:
-        match = " OR ".join(f'"{word}"' for word in words(query)) or '""'
-        rows = self._db.execute(
-            "SELECT grp, id, docs.text, fields, -rank FROM words(?)"
-            " CROSS JOIN docs ON n = words.rowid WHERE instr(grp, ?) = 1 ORDER BY rank LIMIT ?",
-            [match, prefix, limit],
-        )
-        return [
-            Hit(group, Doc(name, text, json.loads(fields)), text[:300], score)
-            for group, name, text, fields, score in rows
-        ]
+        """The best first, from the groups whose names start with the prefix."""
+        query = _encodable(query[:QUERY])
+        sought = terms(query)
+
+        def work(db: Connection) -> list[Hit]:
+            held = {} if by == "meaning" else shares(db, sought, prefix, limit)
+            best = None
+            if by != "words" and self._model.on:
+                with suppress(Unavailable):
+                    best = meaning.rank(db, self._model, query, prefix, held, limit)
+            if best is None:
+                top = heapq.nlargest(limit, held, key=lambda n: (held[n], n))
+                best = [(n, held[n], 0) for n in top if held[n] >= ENOUGH]
+            sql = "SELECT grp, id, text, fields FROM docs WHERE n = ?"
+            return [
+                Hit(group, Doc(name, text, json.loads(fields)), excerpt(text, sought, start), score)
+                for n, score, start in best
+                for group, name, text, fields in db.execute(sql, [n])
+            ]
+
+        return self._file.read(work) if sought else []
 
     def embed(self, most: int) -> int:
-        return 0
+        """Make up to `most` missing vectors, newest first, and tell how many are still missing.
+
+        That is 0 when embeddings are off or the model cannot be had. While the model
+        downloads, this waits a moment and makes none.
+        """
+        wanted = most > 0 and self._model.on and self._file.read(meaning.unembedded)
+        if wanted and self._model.ready(download_s=0.25):
+            with suppress(Unavailable):
+                meaning.embed(self._file, self._model, most)
+        return self._file.read(meaning.unembedded) if self._model.on else 0
 
     def close(self) -> None:
-        self._db.close()
+        """Give back the file and the model's memory. A later call opens them again."""
+        self._model.close()
+        self._file.close()
+
+    def _store(self, group: str, version: str, docs: Sequence[Doc], whole: bool) -> None:
+        new = {doc.id: (_encodable(doc.text), json.dumps(doc.fields)) for doc in docs}
+
+        def work(db: Connection) -> bool:
+            # A caller who was told another file's versions brings only what that one lacked.
+            self._has_gaps |= self._told not in (None, self._file.generation)
+            db.execute("REPLACE INTO groups VALUES (?, ?)", [group, version])
+            shelf = Shelf(db, group)
+            shelf.create()
+            old = _texts(db, group, None if whole else new)
+            same = {name for name in old.keys() & new if old[name][1] == new[name][0]}
+            erased = _erase(db, group, [old[name] for name in old.keys() - same])
+            changed = "UPDATE docs SET fields = :new WHERE n = :n AND fields != :new"
+            db.executemany(changed, ({"n": old[name][0], "new": new[name][1]} for name in same))
+            added = [
+                (_insert(db, group, name, text, fields), text)
+                for name, (text, fields) in new.items()
+                if name not in same
+            ]
+            for n, text in added:
+                shelf.add(n, text)
+            return erased
+
+        if self._file.write(work):
+            self._file.empty_log()
+
+
+def _encodable(text: str) -> str:
+    """JSON can carry half a surrogate pair, and UTF-8 cannot."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
+def _texts(db: Connection, group: str, ids: Collection[str] | None) -> dict[str, tuple[int, str]]:
+    sql = "SELECT id, n, text FROM docs WHERE grp = ?"
+    if ids is None:
+        rows = db.execute(sql, [group])
+    else:
+        rows = db.execute(f"{sql} AND id {LISTED}", [group, json.dumps([*ids])])
+    return {name: (n, text) for name, n, text in rows}
+
+
+def _insert(db: Connection, group: str, name: str, text: str, fields: str) -> int:
+    row = [group, name, len(text), fields, text]
+    n = db.execute("INSERT INTO docs VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
+    assert n
+    db.execute("INSERT INTO unembedded VALUES (?)", [n])
+    return n
+
+
+def _erase(db: Connection, group: str, docs: list[tuple[int, str]]) -> bool:
+    if docs:
+        db.execute(f"DELETE FROM docs WHERE n {LISTED}", [json.dumps([n for n, _ in docs])])
+        Shelf(db, group).erase(docs)
+    return bool(docs)

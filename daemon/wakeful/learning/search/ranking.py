@@ -1,0 +1,79 @@
+"""Arithmetic on vectors, in the model's process: how they are packed, and which answer a query."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wakeful.learning.search.shelf import ENOUGH
+
+Vectors = NDArray[np.float32]
+
+SHORTLIST = 600
+POOL = 150
+NEAR = 0.3
+"""The least cosine of a related text."""
+WORDS = 0.6
+"""What holding the whole query adds to a cosine. Holding half of it adds an eighth of that."""
+ALIKE = 0.35
+"""Above this cosine, a document begins to repeat a better one."""
+REPEATING = 0.8
+ROUTINE = 0.3
+
+
+def pack(n: int, passages: Vectors) -> tuple[bytes, bytes]:
+    """A byte for each dimension, and sketches: the document's number and a bit for each."""
+    scaled = np.rint(passages * 127 / np.abs(passages).max(axis=1, keepdims=True))
+    return scaled.astype(np.int8).tobytes(), np.insert(_signs(passages), 0, n, axis=1).tobytes()
+
+
+def shortlist(query: Vectors, sketches: bytes) -> list[int]:
+    """The documents whose signs agree most with the query's."""
+    signs = _signs(query[None])[0]
+    rows = np.frombuffer(sketches, np.uint64).reshape(-1, 1 + len(signs))
+    distances = np.bitwise_count(rows[:, 1:] ^ signs).sum(axis=1, dtype=np.uint16)
+    return list(rows[np.argsort(distances, kind="stable")[:SHORTLIST], 0].tolist())
+
+
+def choose(
+    query: Vectors, known: float, docs: list[tuple[bytes | None, float]], limit: int
+) -> list[tuple[int, float, int]]:
+    """The best of these, each given as its vectors and the share of the query's words it holds.
+
+    Returns their places in the list, their scores and their nearest passages. `known` is how
+    much of the query the model could read: to it, all texts in a strange script mean the same.
+    """
+    passages, nearest = zip(*(_nearest(query, packed) for packed, _ in docs), strict=True)
+    vectors, shares = np.array(nearest), np.array([share for _, share in docs])
+    cosines = np.where(vectors.any(axis=1), vectors @ query, shares * 0.6)  # Not yet embedded.
+    trust = min(1, known * 2)
+    related = (cosines > NEAR + (1.01 - NEAR) * (1 - trust)) | (shares >= ENOUGH * (1 + trust))
+    weight = min(1, trust + 0.2)
+    scores = weight * cosines + WORDS * shares**3
+    best = np.argsort(-scores, kind="stable")[: max(POOL, limit)]
+    # Looking like others counts against a document only as far as it lacks the query's words.
+    doubt = weight * (1 - shares[best] ** 3)
+    likeness = vectors[best] @ vectors[best].T
+    left = np.where(related[best], scores[best], -np.inf)
+    left -= ROUTINE * doubt * (likeness.sum(axis=1) - likeness.diagonal()) / POOL
+    repeats = np.zeros(len(best))
+    chosen = []
+    for _ in range(min(limit, related[best].sum())):
+        now = left - REPEATING * doubt * repeats
+        pick = int(now.argmax())
+        place = int(best[pick])
+        chosen.append((place, float(np.clip(now[pick] / (1 + WORDS), 0, 1)), passages[place]))
+        left[pick], repeats = -np.inf, np.maximum(repeats, likeness[pick] - ALIKE)
+    return chosen
+
+
+def _nearest(query: Vectors, packed: bytes | None) -> tuple[int, Vectors]:
+    if not packed:
+        return 0, query * 0
+    passages = np.frombuffer(packed, np.int8).reshape(-1, len(query)).astype(np.float32)
+    passages /= np.sqrt((passages * passages).sum(axis=1, keepdims=True))
+    best = int((passages @ query).argmax())
+    return best, passages[best]
+
+
+def _signs(vectors: Vectors) -> NDArray[np.uint64]:
+    bits = np.pad(vectors > 0, [(0, 0), (0, -vectors.shape[1] % 64)])
+    return np.packbits(bits, axis=1).view(np.uint64)
