@@ -1,6 +1,7 @@
 """The search index, on real files, and in one test with the real embedding model."""
 
 import random
+import re
 import sqlite3
 import subprocess
 import sys
@@ -138,31 +139,27 @@ def test_a_long_text_is_shown_round_its_match(index, filler, match, query):
 
 
 def test_what_is_dropped_is_gone_from_the_file(index, path):
-    draw = random.Random(1)
-    secrets = [f"{draw.getrandbits(64):020}" for _ in range(1500)]
-    groups = {f"memory/{n}": secrets[n::5] for n in range(5)}
-
-    def entries(kept):
-        return [Doc(s[:8], f"pin {s} " + "x " * (int(s) % 300), {"copy": s}) for s in kept]
-
-    for group, kept in groups.items():
-        index.put(group, "1", entries(kept))
+    draw, kept, gone = random.Random(3), {}, set()
     with closing(Index(path, WORDS)) as other:
-        assert found(other, secrets[0])
-        assert secrets[0].encode() in on_disk(path)
-        for _ in range(4):
-            for number, (group, kept) in enumerate(groups.items()):
-                draw.shuffle(kept)
-                gone, kept[:] = kept[:60], kept[60:]
-                if number % 2:
-                    index.put(group, "2", entries(kept))
-                else:
-                    index.drop(group, [secret[:8] for secret in gone])
-                stored = on_disk(path)
-                # The table of words keeps only where each differs from the one before.
-                assert [secret for secret in gone if secret[8:].encode() in stored] == []
-                assert not found(other, gone[0])
-                assert found(other, kept[0])
+        # Rows of many sizes that come and go make SQLite move the others between pages.
+        for turn in range(12):
+            for secret in (f"{draw.getrandbits(60):019}" for _ in range(150)):
+                text = f"q{secret}" + "." * draw.choice([6, 40, 120, 800])
+                kept[secret] = Doc(secret[:9], text, {"copy": secret})
+            index.add("memory/a", "1", [*kept.values()])
+            going = draw.sample(sorted(kept), 130)
+            assert found(other, f"q{going[0]}")
+            ids = [kept.pop(secret).id for secret in going]
+            if turn % 2:
+                index.put("memory/a", "2", [*kept.values()])
+            else:
+                index.drop("memory/a", ids)
+            assert not found(other, f"q{going[0]}")
+            # The table of words keeps only the end of each, where it differs from the one before.
+            gone |= {secret[-12:] for secret in going}
+            stored = {end.decode() for end in re.findall(rb"(?=(\d{12}))", on_disk(path))}
+            assert not stored & gone
+            assert stored >= {secret[-12:] for secret in kept}
 
 
 def overwrite(path, start):

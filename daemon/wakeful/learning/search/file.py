@@ -5,6 +5,7 @@ import logging
 import sqlite3
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from json import JSONDecodeError
 from pathlib import Path
 from typing import TypeVar
@@ -29,13 +30,16 @@ CREATE TABLE vectors (n INTEGER PRIMARY KEY REFERENCES docs ON DELETE CASCADE, v
 CREATE TABLE sketches (
     grp TEXT, n INTEGER UNIQUE REFERENCES docs ON DELETE CASCADE, sketches BLOB,
     PRIMARY KEY (grp, n)) WITHOUT ROWID;
+-- A row for each deletion since the file was last written afresh.
+CREATE TABLE erasures (n INTEGER PRIMARY KEY AUTOINCREMENT);
 """
+SMALL = 32_000_000
+"""The bytes of a file that is written afresh in a moment."""
 SETTINGS = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA secure_delete = ON;
 PRAGMA foreign_keys = ON;
-PRAGMA temp_store = MEMORY;
 """
 UNDER = "BETWEEN :prefix AND :prefix || char(0x10FFFF)"
 """Starts with the prefix, in a form that an index serves and that has no wildcards."""
@@ -64,14 +68,20 @@ class File:
     def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
         return self._mending("BEGIN IMMEDIATE", work)
 
-    def empty_log(self) -> None:
-        """The write-ahead log keeps pages as they were before a deletion."""
-        self._mending("", lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
+    def scrub(self) -> None:
+        """Remove what a deletion leaves behind. A large file gets the slow part at `close`."""
+        self._mending("", lambda db: _scrub(db, afresh=self._path.stat().st_size < SMALL))
 
     def start_over(self) -> None:
         self._open(damaged=True)
 
     def close(self) -> None:
+        with suppress(sqlite3.DatabaseError):  # Whoever uses it next will mend it.
+            if self._db and self._db.execute("SELECT 1 FROM erasures").fetchall():
+                _scrub(self._db, afresh=True)
+        self._disconnect()
+
+    def _disconnect(self) -> None:
         if self._db:
             self._db.close()
             self._db = None
@@ -113,7 +123,7 @@ class File:
                 db = self._connect()
                 if db.execute("PRAGMA user_version").fetchone()[0] == self._stamp:
                     return db
-            self.close()
+            self._disconnect()
             for suffix in ("", "-wal", "-shm"):
                 Path(f"{self._path}{suffix}").unlink(missing_ok=True)
             self._path.touch(0o600)
@@ -123,8 +133,17 @@ class File:
             return db
 
     def _connect(self) -> sqlite3.Connection:
-        self.close()
+        self._disconnect()
         self._inode = self._on_disk()
         self._db = sqlite3.connect(self._path, 60, isolation_level=None, check_same_thread=False)
         self._db.executescript(SETTINGS)
         return self._db
+
+
+def _scrub(db: sqlite3.Connection, afresh: bool) -> None:
+    if afresh:
+        # secure_delete misses the copy that a row leaves when SQLite moves it to another page.
+        (last,) = db.execute("SELECT max(n) FROM erasures").fetchone()
+        db.execute("VACUUM")
+        db.execute("DELETE FROM erasures WHERE n <= ?", [last])
+    db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()  # The log has the pages as they were.

@@ -77,7 +77,7 @@ class Index:
             return _erase(db, group, [*_texts(db, group, ids).values()])
 
         if self._file.write(work):
-            self._file.empty_log()
+            self._file.scrub()
 
     def containing(self, group: str, text: str) -> list[str]:
         """The ids of the documents that hold these words in this order."""
@@ -163,7 +163,7 @@ class Index:
             return erased
 
         if self._file.write(work):
-            self._file.empty_log()
+            self._file.scrub()
 
 
 def _encodable(text: str) -> str:
@@ -192,4 +192,5 @@ def _erase(db: Connection, group: str, docs: list[tuple[int, str]]) -> bool:
     if docs:
         db.execute(f"DELETE FROM docs WHERE n {LISTED}", [json.dumps([n for n, _ in docs])])
         Shelf(db, group).erase(docs)
+        db.execute("INSERT INTO erasures VALUES (NULL)")
     return bool(docs)
