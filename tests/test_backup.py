@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 
 from tests.owners.telegram import Owner
 from tests.rig import HOOK, OPS, SAY, SHOP, Printed, steps, until
+from tests.sources import drivers
 from tests.standins.model import Say, Use
 from wakeful.cli import main
 
@@ -302,3 +303,28 @@ async def test_what_a_chat_delivers_again_waits_and_a_new_message_survives_a_no(
     assert "From after." in journal and "From before." not in journal
     await rig.close()
     await owner.stop()
+
+
+@pytest.mark.parametrize("kind", ["email", "feed", "file", "poll"])
+async def test_what_a_cursor_finds_again_waits(rig, kind):
+    await (source := drivers()[kind](rig)).start()
+    await rig.start(OPS, source.section('prompt = "Deal with this."'))
+    await source.ready()
+    archive = await back_up(rig)
+    await source.happen("twice")
+    await rig.ended()
+    await rig.stop()
+    assert wakeful(rig.home.path, "restore", archive, "--replace").status == 0
+    rig.clock.advance(minutes=1)
+    await rig.start()
+
+    async def is_asked():
+        rig.clock.advance(seconds=1)
+        return await rig.api("GET", "questions")
+
+    (question,) = await until(is_asked)
+    assert "1 of src" in question["text"] and len(await rig.runs()) == 1
+    await rig.answer(question)
+    assert (await rig.count("done", 2))[0]["trigger"] == "src"
+    await rig.stop()
+    await source.stop()

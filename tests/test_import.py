@@ -74,7 +74,7 @@ OPENCLAW = {
     ".env": "MY_KEY=from-their-env\nUNUSED_TOKEN=never-needed\n",
     "desk/SOUL.md": "You are dry.\nQuote ${MY_KEY} and {{ 7 * 7 }} as they are.\n",
     "desk/USER.md": "# USER.md\n\n- **Name:** Sam\n- **Pronouns:**\n",
-    "desk/MEMORY.md": "## Car\n\nIt is blue,\nand old. Its key is from-their-env.\n",
+    "desk/MEMORY.md": "## Car\n\nIt is blue,\nand old. Its key is in-a-header.\n",
     "desk/memory/2026-05-01.md": "- Saw the dentist.\n",
     "desk/skills/group/brief/SKILL.md": skill("Daily Brief"),
     "desk/skills/group/brief/run.sh": "true\n",

@@ -41,6 +41,8 @@ class Draft:
         self.data = tomllib.loads(self.text)
         """What the file is to say, with its ${NAME} references not filled in."""
         self.added: dict[str, str] = {}
+        self.secrets: set[str] = set()
+        """All that `keep_secret` has been given, whether it was new to .env or not."""
 
     @property
     def kept(self) -> dict[str, str]:
@@ -54,6 +56,8 @@ class Draft:
         """A reference to it, under a name that is free or that has this value already."""
         if variables_in(_line("NAME", value)) != {"NAME": value}:
             raise Rejected(f"the value of {name} cannot be written in .env")
+        if not value.startswith("/"):  # as for the daemon, a path is no secret
+            self.secrets.add(value)
         kept = self.kept
         while {kept.get(name, value), os.environ.get(name) or value} != {value}:
             name = f"IMPORTED_{name}"
@@ -80,7 +84,10 @@ class Draft:
         if "rules" not in self._document:
             self._document["rules"] = tomlkit.aot()
         rules: Any = self._document["rules"]
-        rules.insert(at, _table(fields) if isinstance(rules, AoT) else _item(fields))
+        rule = _table(fields) if isinstance(rules, AoT) else _item(fields)
+        if isinstance(rules, AoT) and not rules:
+            rule.trivia.indent = "\n"
+        rules.insert(at, rule)
 
     def check(self) -> None:
         text, home = self._document.as_string(), self._home

@@ -33,7 +33,7 @@ def move_in(home: Home, found: Belongings, claude: str, is_dry: bool) -> None:
     """Fills in `found.report`. `claude` is the model for a home that has none, given a key."""
     draft, origin = Draft(home), f"import:{found.origin}"
     servers.add_servers(found, draft)
-    secrets = Secrets([*servers.secrets_of(found), *draft.added.values()])
+    secrets = Secrets([*servers.secrets_of(found), *draft.secrets])
     _add_persona(found, draft, secrets)
     jobs.add_jobs(found, draft, secrets)
     _add_model(found, draft, claude)

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from wakeful.core.conversation import Json
 from wakeful.core.errors import Rejected
 from wakeful.engine.mcp import tool_name
+from wakeful.home import variables
 from wakeful.home.variables import REFERENCE
 from wakeful.moving.belongings import Belongings, Server, duration, table, words
 from wakeful.moving.draft import Draft
@@ -35,6 +36,7 @@ def add_servers(found: Belongings, draft: Draft) -> None:
                 draft.added = before
                 raise
             if there:
+                draft.added = before
                 found.report.there.append((what, ""))
                 continue
             draft.put("mcp", name, fields)
@@ -129,7 +131,7 @@ def _carried(name: str, value: Json, is_secret: bool, found: Belongings, draft: 
 
 
 def secrets_of(found: Belongings) -> list[str]:
-    return [value for name, value in found.variables.items() if SECRET_NAME.search(name)]
+    return [value for name, value in found.variables.items() if variables.SECRET_NAME.search(name)]
 
 
 def _filter(name: str, server: Server, draft: Draft) -> list[str]:
