@@ -8,6 +8,7 @@ import sys
 import genai_prices
 import pytest
 
+from tests.rig import command
 from tests.standins.anthropic import AnthropicStandIn
 from tests.standins.model import Body, Cut, Drop, Events, Fail, Hang, Say, Use
 from tests.standins.openai import OpenAIStandIn, chunk
@@ -624,3 +625,16 @@ check_price(ModelConfig(provider="anthropic", model="mine", price={"input": 1, "
 assert not {"anthropic", "genai_prices", "aiohttp"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+async def test_the_whole_sdk_is_still_there_for_a_tool_of_the_owners():
+    program = """
+import sys, wakeful.models.anthropic
+assert "anthropic.types.model_info" not in sys.modules
+import anthropic
+from anthropic.types import ModelInfo, Message
+print(type(anthropic.Anthropic(api_key="k").messages).__name__, anthropic.types.ToolParam.__name__)
+"""
+    printed = await command(sys.executable, "-c", program)
+
+    assert printed.out == "Messages ToolParam\n", printed.err

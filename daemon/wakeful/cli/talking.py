@@ -91,7 +91,7 @@ def _follow(home: Home, id: str, after: int = 0) -> Document:
         for entry in run["journal"]:
             after = entry["n"]
             _progress(entry)
-        if run["status"] not in LIVE or run["trouble"] or run["waits_for"] == "budget":
+        if run["status"] not in LIVE or run["trouble"] or run["waits_for"] in ("budget", "restore"):
             return run
         for question in run["questions"]:
             if question["id"] not in shown:

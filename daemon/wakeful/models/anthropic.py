@@ -8,7 +8,6 @@ from contextlib import aclosing, contextmanager
 from itertools import groupby, takewhile
 from urllib.parse import quote
 
-import anthropic
 import anyio
 import httpx2
 
@@ -26,7 +25,7 @@ from wakeful.core.conversation import (
     UserTurn,
 )
 from wakeful.core.text import compact
-from wakeful.models import clearing, names, wire
+from wakeful.models import clearing, names, sdk, wire
 from wakeful.models.endpoint import CONNECT_TIMEOUT_S, KEEP_ALIVE_S, VENDORS, Endpoint
 from wakeful.models.prices import find_tariff, find_window
 
@@ -87,7 +86,7 @@ class Adapter:
             )
             assert isinstance(response, httpx2.Response)
             async with aclosing(response):
-                async for sse in anthropic.AsyncStream.raw_events(response):
+                async for sse in sdk.AsyncStream.raw_events(response):
                     event = json.loads(sse.data or "{}")
                     if sse.event == "error":
                         status = STATUS_OF_ERROR.get(event["error"].get("type"), 500)
@@ -132,10 +131,10 @@ class Adapter:
     def _translated(self) -> Iterator[None]:
         try:
             yield
-        except anthropic.APIStatusError as error:
+        except sdk.APIStatusError as error:
             headers = error.response.headers
             raise self.endpoint.refusal(error.status_code, error.body, headers) from error
-        except anthropic.APIConnectionError as error:
+        except sdk.APIConnectionError as error:
             cause = error.__cause__ or error
             if isinstance(cause, NOT_SENT):
                 raise self.endpoint.unreachable(cause) from error
@@ -144,16 +143,16 @@ class Adapter:
             raise self.endpoint.broken(error) from error
 
 
-def _client(endpoint: Endpoint, timeout_s: float) -> anthropic.AsyncAnthropic:
+def _client(endpoint: Endpoint, timeout_s: float) -> sdk.AsyncAnthropic:
     # The SDK adds whatever headers this variable holds, credentials among them.
     ambient = os.environ.get("ANTHROPIC_CUSTOM_HEADERS", "").splitlines()
-    headers: Json = {line.partition(":")[0].strip(): anthropic.omit for line in ambient}
+    headers: Json = {line.partition(":")[0].strip(): sdk.omit for line in ambient}
     for name in headers:
         if name.lower() == "authorization":
             headers[name] = f"Bearer {endpoint.key}"
     limits = httpx2.Limits(max_connections=None, keepalive_expiry=KEEP_ALIVE_S)
     transport = httpx2.AsyncHTTPTransport(proxy=endpoint.proxy, limits=limits)
-    return anthropic.AsyncAnthropic(
+    return sdk.AsyncAnthropic(
         api_key=endpoint.key,
         base_url=endpoint.url,
         max_retries=0,
