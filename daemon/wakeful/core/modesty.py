@@ -4,7 +4,8 @@ from jinja2 import Environment, TemplateSyntaxError, nodes
 
 from wakeful.core.expressions import ExpressionError
 
-MOST_NODES, MOST_ARGUMENT = 2000, 100
+MOST_NODES, MOST_ARGUMENT, MOST_NESTED = 2000, 100, 4
+CONTAINERS = (nodes.List, nodes.Tuple, nodes.Dict)
 FORMS = (
     *(nodes.Output, nodes.TemplateData, nodes.Name, nodes.Getattr, nodes.Getitem, nodes.Slice),
     *(nodes.Const, nodes.List, nodes.Tuple, nodes.Dict, nodes.Pair, nodes.Concat, nodes.CondExpr),
@@ -54,6 +55,8 @@ def _fault(node: nodes.Node) -> str | None:
             name.startswith("__")
         ):
             return f"it looks up {name}"
+        case _ if isinstance(node, CONTAINERS) and _nesting(node) > MOST_NESTED:
+            return "its lists nest too deep"  # as text, each level doubles the backslashes
         case nodes.Filter(name=name) if name not in FILTERS:
             return f"the filters are {', '.join(FILTERS)}"
         case nodes.Test(name=name) if name not in TESTS:
@@ -63,6 +66,10 @@ def _fault(node: nodes.Node) -> str | None:
         case nodes.Mul() | nodes.Mod() if not (_is_number(node.left) and _is_number(node.right)):
             return "* and % take numbers: add |int or |float"  # 'a' * 10000000000 fills the memory
     return None
+
+
+def _nesting(node: nodes.Node) -> int:
+    return isinstance(node, CONTAINERS) + max(map(_nesting, node.iter_child_nodes()), default=0)
 
 
 def _small(node: nodes.Node) -> bool:

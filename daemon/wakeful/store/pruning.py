@@ -41,7 +41,7 @@ LEFTOVERS = (
         "id",
         f"""created_at < ?1 AND {GONE} AND NOT EXISTS (
             SELECT 1 FROM outbox WHERE message = messages.id AND (
-                state = 'pending' OR sent_at >= ?1
+                state IN ('pending', 'held') OR sent_at >= ?1
                 OR sent_at >= (SELECT min(created_at) FROM questions WHERE answer IS NULL)))""",
     ),
     Leftovers("outbox", "id", "NOT EXISTS (SELECT 1 FROM messages WHERE messages.id = message)"),
@@ -103,7 +103,7 @@ def _last_to_draw_on(db: Db, run: Row) -> Row:
 
 def _is_spent(tx: Tx, run: Row, before: float) -> bool:
     unsent = """SELECT 1 FROM messages CROSS JOIN outbox ON message = messages.id
-                WHERE run = ? AND state = 'pending'"""
+                WHERE run = ? AND state IN ('pending', 'held')"""
     children = filter(None, (runs.get(tx, id) for id in runs.children(tx, run["id"])))
     return (
         not runs.is_live(run)

@@ -68,7 +68,7 @@ class Entry:
 def new(text: str, place: str, facts: dict[str, str]) -> Entry:
     """Its text is one visible line, which can pass for neither another entry nor another source."""
     shown = "".join(c if c.isprintable() or c in "\u200c\u200d" else " " for c in text)
-    words = " ".join(shown.replace("<!--", "<!-").split())
+    words = " ".join(re.sub("<!-{2,}", "<!-", shown).split())
     return Entry(words, place, {key: value for key, value in facts.items() if value})
 
 

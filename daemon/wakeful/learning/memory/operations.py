@@ -1,12 +1,13 @@
 """What the owner can do with memory, from a command, the dashboard or the digest."""
 
+import re
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
 from wakeful.core.conversation import Json
 from wakeful.core.errors import Rejected
 from wakeful.core.text import new_id
-from wakeful.learning.memory.entries import FACTS, HELD, KINDS, Entry
+from wakeful.learning.memory.entries import FACTS, HELD, KINDS, LESSONS, USER, Entry
 from wakeful.learning.memory.folder import Change, Memory
 from wakeful.store import kept
 from wakeful.store.db import Db
@@ -95,7 +96,9 @@ def accept(memory: Memory, ids: Collection[str], now: datetime) -> Change:
 
 def _released(entry: Entry) -> Entry:
     facts = {key: value for key, value in entry.facts.items() if key not in ("for", "replaces")}
-    return Entry(entry.text, entry.facts.get("for", FACTS), facts)
+    place = entry.facts.get("for", FACTS)
+    is_a_place = place in (USER, FACTS, LESSONS) or re.fullmatch(r"notes/[\d-]+\.md", place)
+    return Entry(entry.text, place if is_a_place else FACTS, facts)
 
 
 def forget(memory: Memory, ids: Collection[str], now: datetime, *places: str) -> Change:

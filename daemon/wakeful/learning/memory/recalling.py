@@ -1,10 +1,12 @@
 """Keeps the search index in step with memory and with past runs, and searches both."""
 
 import json
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime
+from itertools import takewhile
 from sqlite3 import Row
 from threading import Lock
 
@@ -66,6 +68,7 @@ class Recall:
         with self._memory.locked():
             self._follow_files()
             self._forget()
+        self._follow_pruning(db)
         return self._follow_runs(db)
 
     def _follow_files(self) -> None:
@@ -106,11 +109,20 @@ class Recall:
         for group, docs in days.items():
             self._index.add(group, "", docs)
         self._index.put(CURSOR, str(min(last, cursor + BATCH)), [])
-        oldest = RUNS + _day(db.value("SELECT created_at FROM runs ORDER BY seq LIMIT 1") or 0)
-        for group in self._index.versions(RUNS) if self.config.limits.keep_runs else ():
-            if group < oldest:
-                self._index.drop(group)
         return last > cursor + BATCH
+
+    def _follow_pruning(self, db: Db) -> None:
+        """A day goes once all of its runs have. Until then, `search` leaves out those that did."""
+        if keep := self.config.limits.keep_runs:
+            until = time.time() - keep.total_seconds()
+            sql = "SELECT created_at FROM runs ORDER BY seq"
+            stored = {
+                RUNS + _day(at)
+                for (at,) in takewhile(lambda row: row[0] < until + 86400, db.run(sql))
+            }
+            for group in self._index.versions(RUNS).keys() - stored:
+                if group <= RUNS + _day(until):
+                    self._index.drop(group)
 
     def _count(self, group: str) -> int:
         return int(self._index.versions(group).get(group, 0))
