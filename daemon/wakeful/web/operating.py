@@ -28,4 +28,15 @@ def routes(supervisor: Supervisor) -> list[web.RouteDef]:
             page, content_type = await source.scrape(request.headers.get("Accept", ""))
         return web.Response(body=page, headers={"Content-Type": content_type})
 
-    return [web.get("/metrics", metrics)]
+    return [web.get("/metrics", metrics), web.get("/api/openapi.json", description)]
+
+
+async def description(request: web.Request) -> web.Response:
+    """This description, as OpenAPI 3.1."""
+    return web.json_response(await asyncio.to_thread(_describe, request.app.router))
+
+
+def _describe(router: web.UrlDispatcher) -> object:
+    from wakeful.web.openapi import describe
+
+    return describe(router.routes())
