@@ -3,7 +3,6 @@
 import os
 import shutil
 import socket
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -36,7 +35,8 @@ def start_again_isolated():
         raise click.ClickException("a new network namespace here has more than loopback")
     inside = ["sh", "-c", 'ip link set lo up && exec "$@"', "sh", *sys.orig_argv]
     env = os.environ | {"WAKEFUL_BENCH_ISOLATED": "1"}
-    sys.exit(subprocess.call(["unshare", "--map-root-user", "--net", *inside], env=env))
+    sys.stdout.flush()
+    os.execvpe("unshare", ["unshare", "--map-root-user", "--net", *inside], env)
 
 
 @click.command()

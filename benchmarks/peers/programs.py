@@ -84,7 +84,7 @@ class Program:
 class Wakeful(Program):
     """With default settings, and without the embeddings that only an extra brings."""
 
-    name, hook_url = "wakeful", "http://127.0.0.1:8787/hooks/events"
+    name = "wakeful"
     CONFIG = f"""
         http.token = "{SECRET}"
         learning.embeddings = false
@@ -111,16 +111,18 @@ class Wakeful(Program):
         self.command = [sys.executable, "-m", "wakeful"]
         self.argv = [*self.command, "serve"]
 
-    def configure(self, more):
-        (self.folder / "wakeful.toml").write_text(self.CONFIG + more)
+    def configure(self, more, port=8787):
+        self.port, self.url = port, f"http://127.0.0.1:{port}"
+        self.hook_url, listen = f"{self.url}/hooks/events", f'http.listen = "127.0.0.1:{port}"'
+        (self.folder / "wakeful.toml").write_text(listen + self.CONFIG + more)
 
     async def connect(self):
-        await self.listens(8787)
-        async with self.http.get("http://127.0.0.1:8787/healthz", raise_for_status=True):
+        await self.listens(self.port)
+        async with self.http.get(f"{self.url}/healthz", raise_for_status=True):
             pass
 
     async def say(self, text):
-        url, headers = "http://127.0.0.1:8787/api/messages", {"Authorization": f"Bearer {SECRET}"}
+        url, headers = f"{self.url}/api/messages", {"Authorization": f"Bearer {SECRET}"}
         async with self.http.post(url, json={"text": text}, headers=headers, raise_for_status=True):
             pass
 

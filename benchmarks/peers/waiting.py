@@ -43,12 +43,23 @@ async def _fill(homes):
     shutil.copy(daemon.database, homes[CRON].database)
     async with daemon_in(homes[STORED].folder) as daemon:
         await daemon.store.write(_schedule)
-    for name, home in homes.items():
-        home.configure(_crons(1 + SCHEDULES * (name == CRON)))
+    for port, (name, home) in enumerate(homes.items(), 8787):
+        home.configure(_crons(1 + SCHEDULES * (name == CRON)), port)
+
+
+async def _idle_percent(home):
+    await home.start()
+    await asyncio.sleep(3)
+    before = home.cpu_s()
+    await asyncio.sleep(IDLE_S)
+    used_s = home.cpu_s() - before
+    sql = "SELECT count(*) FROM runs WHERE status = 'waiting'"
+    assert ask_database(home.database, sql) == RUNS
+    return used_s / IDLE_S * 100
 
 
 async def measure(setting):
-    ready, memory, cpu = (defaultdict(list) for _ in range(3))
+    ready, memory = defaultdict(list), defaultdict(list)
     async with AsyncExitStack() as stack:
         homes = {n: await stack.enter_async_context(Wakeful.fresh()) for n in (STORED, CRON, EMPTY)}
         await _fill(homes)
@@ -60,22 +71,14 @@ async def measure(setting):
                     ready[name].append(seconds * 1000)
                     memory[name].append(home.mebibytes() * 2**20 / 1e6)
                 await home.stop()
-        for name in (STORED, CRON):
-            await homes[name].start()
-            await asyncio.sleep(2)
-            before = homes[name].cpu_s()
-            await asyncio.sleep(IDLE_S)
-            cpu[name].append((homes[name].cpu_s() - before) / IDLE_S * 100)
-            await homes[name].stop()
-            sql = "SELECT count(*) FROM runs WHERE status = 'waiting'"
-            assert ask_database(homes[name].database, sql) == RUNS
+        idle = await asyncio.gather(*(_idle_percent(homes[name]) for name in (STORED, CRON)))
     rows = []
-    for name in (STORED, CRON):
+    for name, cpu in zip((STORED, CRON), idle, strict=True):
         more = [full - empty for full, empty in zip(memory[name], memory[EMPTY], strict=True)]
         starts = {each: ready[each] for each in (name, EMPTY)}
         rows += [
             Row(f"more memory with {name}", "MB", {name: more}, at_most=10),
-            Row(f"idle CPU with {name}", "% of a core", {name: cpu[name]}, at_most=0.1),
+            Row(f"idle CPU with {name}", "% of a core", {name: [cpu]}, at_most=0.1),
             Row(f"time to ready with {name}", "ms", starts, (EMPTY,), at_most=1),
         ]
     return rows
