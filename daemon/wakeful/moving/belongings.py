@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from unicodedata import normalize
 
+import json5
 from dotenv import dotenv_values
 
 from wakeful.core.conversation import Json
@@ -102,11 +104,17 @@ def variables_in(text: str) -> dict[str, str]:
     return {name: value for name, value in values.items() if value}
 
 
-def jobs_in(path: Path) -> list[Json]:
+def json5_in(path: Path) -> Json:
+    """None if there is no such file."""
     try:
-        stored = json.loads(read(path) or "[]", strict=False)
+        return json5.loads(read(path).strip() or "null")
     except (ValueError, RecursionError) as error:
-        raise Rejected(f"it is not JSON: {error}") from error
+        cause = str(error).replace("<string>:", "line ")
+        raise Rejected(f"{path} is not JSON: {cause}") from error
+
+
+def jobs_in(path: Path) -> list[Json]:
+    stored = json5_in(path) or []
     if not isinstance(jobs := table(stored).get("jobs", stored), list):
         raise Rejected("it has no list of jobs")
     return jobs
@@ -135,11 +143,12 @@ def names(value: Json) -> list[str]:
 
 def duration(value: Json, unit_s: float = 1) -> str:
     if not isinstance(value, int | float) or not 1 <= value * unit_s < 10**9:
-        raise Rejected("its interval is missing, or is under a second")
+        raise Rejected("its interval is no number, or is under a second")
     seconds = round(value * unit_s)
     units = {"d": 86400, "h": 3600, "m": 60, "s": 1}
     return next(f"{seconds // n}{unit}" for unit, n in units.items() if seconds % n == 0)
 
 
 def slug(name: str) -> str:
-    return "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:56].rstrip("-")
+    plain = re.sub("[\u0300-\u036f]", "", normalize("NFKD", name).lower())
+    return "-".join(re.findall(r"[a-z0-9]+", plain))[:64].rstrip("-")

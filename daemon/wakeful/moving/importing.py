@@ -82,8 +82,9 @@ def _add_model(found: Belongings, draft: Draft, claude: str) -> None:
     """As `init` would choose it."""
     if table(draft.data, "agents", "main").get("model", "main") in draft.data.get("models", {}):
         return None
-    if draft.data.get("models"):
-        return draft.put("agents", "main", {"model": next(iter(draft.data["models"]))})
+    if first := next(iter(draft.data.get("models", ())), None):
+        draft.put("agents", "main", {"model": first})
+        return found.report.brought.append(("agents.main.model", f"your first, {first}"))
     if key := draft.variable(KEY) or found.variables.get(KEY):
         model = {"provider": "anthropic", "model": claude, "api_key": draft.keep_secret(KEY, key)}
         note = claude

@@ -36,7 +36,7 @@ def _add(job: Job, what: str, mark: str, found: Belongings, draft: Draft, secret
     triggers = draft.data.get("triggers", {})
     if any(fields.items() <= trigger.items() for trigger in triggers.values()):
         return found.report.there.append((what, ""))
-    stem = slug(job.name) or slug(job.id) or "job"
+    stem = (slug(job.name) or slug(job.id) or "job")[:56]
     free = (f"{stem}-{n}" if n > 1 else stem for n in count(1))
     name = next(each for each in free if each not in (*triggers, CHAT, GUEST))
     notes, channels = [f"as trigger {name}"], draft.data.get("channels", {})

@@ -11,7 +11,6 @@ from functools import reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import json5
 from markdown_it import MarkdownIt
 
 from wakeful.core.conversation import Json
@@ -80,11 +79,7 @@ def _config(path: Path, depth: int = 0) -> Json:
         parts = [_config(each, depth + 1) for each in paths]
         return reduce(_merged, parts + [own] * bool(own or not parts))
 
-    try:
-        return expand(json5.loads(b.read(path).strip() or "{}"))
-    except (ValueError, RecursionError) as error:
-        cause = str(error).replace("<string>:", "line ")
-        raise Rejected(f"{path} is not JSON5: {cause}") from error
+    return expand(b.json5_in(path))
 
 
 def _merged(under: Json, over: Json) -> Json:
