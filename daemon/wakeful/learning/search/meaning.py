@@ -12,6 +12,8 @@ PASSAGE = 800
 STRIDE = 700
 MOST_PASSAGES = 16
 BATCH = 16
+QUERY = 300
+"""The model's time grows with a query's length, and its beginning tells what it is about."""
 
 
 def unembedded(db: sqlite3.Connection) -> int:
@@ -69,6 +71,7 @@ def rank(
     ).fetchone()
     if not sketches or not model.ready(download_s=0):
         return None
+    query = query[:QUERY]
     shortlist, vector = model.call("shortlist", query, sketches)
     found = sorted({*shortlist, *shares}, reverse=True)  # The newer wins a tie.
     sql = f"SELECT n, vectors FROM vectors WHERE n {LISTED}"

@@ -1,5 +1,7 @@
 """Arithmetic on vectors, in the model's process: how they are packed, and which answer a query."""
 
+from itertools import accumulate, pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,14 +11,15 @@ Vectors = NDArray[np.float32]
 
 SHORTLIST = 600
 POOL = 150
-NEAR = 0.3
+NEAR = 0.28
 """The least cosine of a related text."""
-WORDS = 0.6
+WORDS = 0.5
 """What holding the whole query adds to a cosine. Holding half of it adds an eighth of that."""
 ALIKE = 0.35
 """Above this cosine, a document begins to repeat a better one."""
 REPEATING = 0.8
-ROUTINE = 0.3
+ROUTINE = 0.4
+"""How much it counts against a document to be like the other candidates at large."""
 
 
 def pack(n: int, passages: Vectors) -> tuple[bytes, bytes]:
@@ -41,8 +44,8 @@ def choose(
     Returns their places in the list, their scores and their nearest passages. `known` is how
     much of the query the model could read: to it, all texts in a strange script mean the same.
     """
-    passages, nearest = zip(*(_nearest(query, packed) for packed, _ in docs), strict=True)
-    vectors, shares = np.array(nearest), np.array([share for _, share in docs])
+    passages, vectors = _nearest(query, [packed or bytes(len(query)) for packed, _ in docs])
+    shares = np.array([share for _, share in docs])
     cosines = np.where(vectors.any(axis=1), vectors @ query, shares * 0.6)  # Not yet embedded.
     trust = min(1, known * 2)
     related = (cosines > NEAR + (1.01 - NEAR) * (1 - trust)) | (shares >= ENOUGH * (1 + trust))
@@ -65,13 +68,14 @@ def choose(
     return chosen
 
 
-def _nearest(query: Vectors, packed: bytes | None) -> tuple[int, Vectors]:
-    if not packed:
-        return 0, query * 0
-    passages = np.frombuffer(packed, np.int8).reshape(-1, len(query)).astype(np.float32)
-    passages /= np.sqrt((passages * passages).sum(axis=1, keepdims=True))
-    best = int((passages @ query).argmax())
-    return best, passages[best]
+def _nearest(query: Vectors, docs: list[bytes]) -> tuple[list[int], Vectors]:
+    """Which of each document's passages is nearest, and its vector."""
+    passages = np.frombuffer(b"".join(docs), np.int8).reshape(-1, len(query)).astype(np.float32)
+    passages /= np.linalg.norm(passages, axis=1, keepdims=True).clip(1)
+    cosines = (passages @ query).tolist()
+    spans = list(pairwise(accumulate((len(doc) // len(query) for doc in docs), initial=0)))
+    rows = [max(range(*span), key=cosines.__getitem__) for span in spans]
+    return [row - start for row, (start, _) in zip(rows, spans, strict=True)], passages[rows]
 
 
 def _signs(vectors: Vectors) -> NDArray[np.uint64]:

@@ -12,10 +12,10 @@ from wakeful.learning.search.words import words
 
 TOKENIZER = "tokenize = 'porter ascii'"
 """The words come folded, so SQLite only splits at spaces and stems English."""
-MOST_TERMS = 32
+MOST_TERMS = 20
 POSTINGS = 4000
 """How many matches of a query's rarer terms are read in full."""
-SCANNED = 300_000
+SCANNED = 100_000
 """How many matches of its commoner terms are looked through. The commonest say the least."""
 KEPT = 200
 LONG = 8
@@ -97,7 +97,7 @@ class Shelf:
         found: list[int] = []
         while common and len(found) < most:
             found += self.matching(" AND ".join(common), most, among)
-            common = common[: min(len(common) - 1, 4)]
+            common = common[: min(len(common) - 1, 3)]
         return found
 
     def _count(self, source: str, *values: str) -> int:
