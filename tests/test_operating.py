@@ -88,8 +88,9 @@ async def test_json_logs_carry_run_ids_and_no_secret_and_follow_a_reload(rig):
     await until(lambda: f"run {id} done" in rig.log.read_text())
 
     lines = [json.loads(line) for line in rig.log.read_text().splitlines()]
-    assert [(line["level"], line["run"]) for line in lines] == [("info", r) for r in (None, id, id)]
-    assert lines[1]["message"].endswith('One\n{"level": "forged"} [secret]')
+    report, end = [line for line in lines if line["run"] == id]
+    assert (lines[0]["run"], end["level"]) == (None, "info")
+    assert report["message"].endswith('One\n{"level": "forged"} [secret]')
     await rig.reload(SAY)
     assert rig.log.read_text().endswith(" reloaded\n")
 

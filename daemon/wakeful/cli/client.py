@@ -11,7 +11,7 @@ from urllib.parse import quote
 from wakeful.core.conversation import Json
 from wakeful.core.errors import ConfigError, Fatal
 from wakeful.home.folder import Home
-from wakeful.store.db import Db, connect
+from wakeful.store.db import Db, read_only
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -26,9 +26,7 @@ def read(
 ) -> T:
     if not (home.config.exists() or home.database.exists()):
         raise ConfigError(f"{home.path} is not a home; `wakeful init` makes one")
-    with closing(connect(home.database, write=False, zone=partial(_zone, home))) as connection:
-        connection.execute("BEGIN")
-        return query(Db(connection), *args, **kwargs)
+    return read_only(home.database, lambda db: query(db, *args, **kwargs), partial(_zone, home))
 
 
 def _zone(home: Home) -> tzinfo | None:

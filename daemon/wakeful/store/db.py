@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from wakeful.core.errors import Fatal
 
 if TYPE_CHECKING:
     from wakeful.core.config import Config
+
+T = TypeVar("T")
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
 APPLICATION_ID = int.from_bytes(b"wake", "big")
@@ -76,25 +78,39 @@ class Tx(Db):
 
 
 def connect(path: Path, write: bool, zone: Zone = lambda: None) -> sqlite3.Connection:
-    """A reader changes nothing: of an older format or of no database, it gets a current copy."""
+    """A reader takes an older format as it is. Where there is no database, it gets an empty one."""
     blank = not write and not (path.exists() and path.stat().st_size)
     try:
         with ExitStack() as unless_ready:
             connection = unless_ready.enter_context(closing(_open(":memory:" if blank else path)))
-            found = _format(Db(connection), path)
-            if write:
-                for pragma in DURABLY:
-                    connection.execute(f"PRAGMA {pragma}").fetchall()
-            elif found < len(MIGRATIONS) and not blank:
-                with closing(connection) as original:
-                    connection = unless_ready.enter_context(closing(_open(TEMPORARY)))
-                    original.backup(connection)
-            _migrate(connection, zone)
+            _check_format(Db(connection), path)
+            for pragma in DURABLY if write else ():
+                connection.execute(f"PRAGMA {pragma}").fetchall()
+            if write or blank:
+                _migrate(connection, zone)
             connection.execute(f"PRAGMA query_only = {not write}")
             unless_ready.pop_all()
     except sqlite3.Error as error:
         raise Fatal(f"cannot open {path}: {error}") from error
     return connection
+
+
+def read_only(path: Path, query: Callable[[Db], T], zone: Zone) -> T:
+    """Migrations only add. A query that needs what an older format lacks gets an upgraded copy."""
+    with closing(connect(path, write=False)) as connection:
+        connection.execute("BEGIN")
+        try:
+            return query(Db(connection))
+        except sqlite3.OperationalError:
+            if Db(connection).value("PRAGMA user_version") == len(MIGRATIONS):
+                raise
+        with closing(_open(TEMPORARY)) as copy:
+            try:
+                connection.backup(copy)
+                _migrate(copy, zone)
+            except sqlite3.Error as error:
+                raise Fatal(f"cannot upgrade a temporary copy of {path}: {error}") from error
+            return query(Db(copy))
 
 
 def _open(name: Path | str) -> sqlite3.Connection:
@@ -103,14 +119,13 @@ def _open(name: Path | str) -> sqlite3.Connection:
     return connection
 
 
-def _format(db: Db, path: Path) -> int:
-    found: int = db.value("PRAGMA user_version")
+def _check_format(db: Db, path: Path) -> None:
+    found = db.value("PRAGMA user_version")
     is_ours = db.value("PRAGMA application_id") == APPLICATION_ID
     if not is_ours and db.row("SELECT 1 FROM sqlite_schema"):
         raise Fatal(f"{path} is another program's database; move it out of the way")
     if found > (known := len(MIGRATIONS)):
         raise Fatal(f"{path} has format {found}, and this wakeful knows {known}; upgrade wakeful")
-    return found
 
 
 def _migrate(connection: sqlite3.Connection, zone: Zone) -> None:
