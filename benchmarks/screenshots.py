@@ -19,7 +19,18 @@ SCREENS = {
     "desktop": {"viewport": {"width": 1280, "height": 800}},
     "phone": {"viewport": {"width": 390, "height": 800}, "is_mobile": True, "has_touch": True},
 }
-PAGES = ("", "runs", "chat", "triggers", "memory", "skills", "workflows", "rules", "cost")
+PAGES = (
+    "",
+    "messages",
+    "runs",
+    "chat",
+    "triggers",
+    "memory",
+    "skills",
+    "workflows",
+    "rules",
+    "cost",
+)
 HOME = """
 [triggers.orders]
 type = "webhook"

@@ -68,7 +68,7 @@ class Door:
         if route in OWN_CHECK or is_nowhere or self._has_token(request):
             return
         cookie = request.cookies.get(self._cookie)
-        if cookie or route in LOGIN:
+        if cookie or route in (*LOGIN, *COOKIE_ALONE):
             self._check_site(request)
         key = None if route in COOKIE_ALONE else request.headers.get(KEY_HEADER, "")
         if route in LOGIN or (cookie and await self._sessions.is_valid(cookie, key)):

@@ -29,16 +29,18 @@ def _moment(entry: Document, chars: int) -> Document | None:
     if not (told := story.moment(entry, chars)):
         if not entry.get("tainted"):
             return None
-        told = story.Moment("Its conversation holds outside text")
+        told = story.Moment("")
     found = told._asdict() | {
         key: entry[key]
-        for key in ("n", "at", "type", "source", "outcome", "status", "seconds", "tainted")
+        for key in ("n", "at", "type", "source", "outcome", "status", "seconds")
         if key in entry
     }
     texts = (told.text or "", *(text for _, text in told.parts))
     is_cut = any(" characters …] " in text for text in texts)
     is_thinned = "events" in entry and told != story.moment(entry, sys.maxsize)
     found["is_short"] = chars == CHARS and (is_cut or is_thinned)
+    if entry.get("tainted"):  # the words for it, if it is the first
+        found["tainted"] = story.TAINTED if told.head else story.TAINTED_UNSEEN
     if usage := entry.get("usage"):
         found["tokens"] = [story.tokens_in(usage), usage["cache_read"], usage["output"]]
     if entry["type"] == "spawned" and entry["kind"] != "job":

@@ -5,18 +5,31 @@ import { draw, h } from "./dom.js";
 import { icon } from "./parts.js";
 import { act, follow, show } from "./screen.js";
 
-// By the first word of the address: its module, and the tab that it belongs to.
+import chat from "./chat.js";
+import cost from "./cost.js";
+import home from "./home.js";
+import memory from "./memory.js";
+import messages from "./messages.js";
+import rules from "./rules.js";
+import run from "./run.js";
+import runs from "./runs.js";
+import skills from "./skills.js";
+import triggers from "./triggers.js";
+import workflows from "./workflows.js";
+
+// By the first word of the address: the page, and the tab that it belongs to.
 const PAGES = {
-  "": ["home", "Home"],
-  runs: ["runs", "Runs"],
-  run: ["run", "Runs"],
-  chat: ["chat", "Chat"],
-  triggers: ["triggers", "Triggers"],
-  memory: ["memory", "Learned"],
-  skills: ["skills", "Learned"],
-  workflows: ["workflows", "Learned"],
-  rules: ["rules", "Learned"],
-  cost: ["cost", "Cost"],
+  "": [home, "Home"],
+  messages: [messages, "Home"],
+  runs: [runs, "Runs"],
+  run: [run, "Runs"],
+  chat: [chat, "Chat"],
+  triggers: [triggers, "Triggers"],
+  memory: [memory, "Learned"],
+  skills: [skills, "Learned"],
+  workflows: [workflows, "Learned"],
+  rules: [rules, "Learned"],
+  cost: [cost, "Cost"],
 };
 const TABS = { Home: "", Runs: "runs", Chat: "chat", Triggers: "triggers", Learned: "memory", Cost: "cost" };
 const main = document.querySelector("main");
@@ -34,16 +47,14 @@ function drawFrame(title, questions = waiting) {
   draw(document.querySelector("nav"), Object.entries(TABS).map(link));
 }
 
-async function go() {
-  const hash = location.hash;
-  const [, name = "", id = "", query] = hash.match(/^#\/([a-z]*)\/?([\w.-]*)\??(.*)/) ?? [];
-  const [module, owner] = Object.hasOwn(PAGES, name) ? PAGES[name] : PAGES[""];
-  const page = (await import(`./${module}.js`)).default(id, new URLSearchParams(query));
-  if (hash !== location.hash) return;
+function go() {
+  const [, name = "", id = "", query] = location.hash.match(/^#\/([a-z]*)\/?([\w-]*)\??(.*)/) ?? [];
+  const [open, owner] = Object.hasOwn(PAGES, name) ? PAGES[name] : PAGES[""];
+  const page = open(id, new URLSearchParams(query));
   if (tab) main.focus({ preventScroll: true });
   tab = owner;
   drawFrame(page.title);
-  await show(page);
+  show(page);
 }
 
 document.getElementById("skip").onclick = () => main.focus();
@@ -56,5 +67,5 @@ addEventListener("keydown", (event) => {
   }
 });
 addEventListener("hashchange", go);
-follow(drawFrame);
 go();
+follow(drawFrame);

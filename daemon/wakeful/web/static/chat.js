@@ -12,13 +12,13 @@ export default function (name) {
   const agent = name || "main";
   const thread = `dashboard:${agent}`;
   const replies = []; // the daemon's own, to commands, which no run records
-  let seen, size;
+  let seen, size, lastAt;
   let isAtEnd = true;
 
   async function say(text) {
     // Followed: the answer goes to a channel only if this page has not shown it.
     const taken = await post("messages", { text, thread, agent, followed: true, ask_via: ["terminal"] });
-    const at = new Date().toISOString();
+    const at = lastAt ?? ""; // not this device's clock, which may differ
     if (taken.reply) replies.push({ at, kind: "owner", text }, { at, kind: "notice", text: taken.reply });
     isAtEnd = true;
   }
@@ -40,7 +40,8 @@ export default function (name) {
     title: "Chat",
     load: () => get(path`threads/${thread}`),
     view({ turns, run, agents }) {
-      const all = [...turns, ...replies].sort((a, b) => new Date(a.at) - new Date(b.at));
+      lastAt = turns.at(-1)?.at;
+      const all = [...turns, ...replies].sort((a, b) => (a.at > b.at) - (a.at < b.at));
       return [
         heading("Chat", null,
           agents.length > 1 && picker(agents),

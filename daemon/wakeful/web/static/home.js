@@ -3,36 +3,40 @@
 import { get } from "../login/api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
-import { empty, heading, runList, section, state, time, withCode } from "./parts.js";
+import { empty, facts, heading, runList, section, state, time, withCode } from "./parts.js";
 import { questionCards } from "./questions.js";
 import { count, dollars, sum } from "./words.js";
 
 export default () => ({
   title: "Home",
-  load: () => Promise.all([get("overview"), get("runs", { limit: 6 })]),
-  view: ([all, runs]) => [
-    verdict(all),
+  load: () => Promise.all([get("overview"), get("runs", { limit: 6 }), quarantined()]),
+  view: ([all, runs, held]) => [
+    verdict(all, held.length),
     h(".stack", { key: "needs" }, questionCards(all.questions), troubles(all)),
     h(".pair", { key: "pair" },
-      section("Spending", h("a", { href: "#/cost" }, "Details"), spending(all)),
+      section("Spending", null, spending(all)),
       section("Health", null, health(all.parts))),
-    section("Latest runs", runs.length > 0 && h("a", { href: "#/runs" }, "All runs"),
+    section("Latest runs", h("p.links", h("a", { href: "#/messages" }, "Messages"), h("a", { href: "#/runs" }, "All runs")),
       runs.length ? runList(runs) : empty("runs", "Nothing has woken it yet",
         h("a", { href: "#/chat" }, "Say something"), ", or ", h("a", { href: "#/triggers" }, "fire a trigger"), ".")),
   ],
 });
 
-function verdict({ questions, parts, failed_lately, over_budget, disk_is_full }) {
+// A file of memory that cannot be read must not hide the questions. Its own page says why.
+const quarantined = () => get("memory", { kind: "quarantine" }).catch(() => []);
+
+function verdict({ questions, parts, failed_lately, over_budget, disk_is_full }, held) {
   const down = parts.filter((part) => part.state === "down").length;
   const paused = parts.filter((part) => part.state === "paused").length;
   const isWell = !(down || over_budget || disk_is_full);
   const asks = `${count(questions.length, "question")} ${questions.length > 1 ? "wait" : "waits"} for you`;
-  const calm = failed_lately ? "Nothing waits for you" : "All is well";
+  const calm = failed_lately ? "Nothing is down" : "All is well";
   const notes = [
     down > 0 && `${count(down, "part")} ${down > 1 ? "are" : "is"} down.`,
     failed_lately > 0 &&
       h("a", { href: "#/runs?status=failed" }, `${count(failed_lately, "run")} failed in the last 24 hours.`),
     paused > 0 && h("a", { href: "#/triggers" }, `${count(paused, "trigger")} ${paused > 1 ? "are" : "is"} paused.`),
+    held > 0 && h("a", { href: "#/memory" }, `${held} ${held > 1 ? "memories are" : "memory is"} in quarantine.`),
   ].filter(Boolean);
   const otherwise = questions.length ? isWell && "All else is well." : "Nothing waits for your answer.";
   return heading(
@@ -57,7 +61,7 @@ function spending({ days, usd_per_day: cap }) {
     h("p", h("span.big", dollars(today)), h("span.soft", ` of ${dollars(cap)} today`)),
     h(".meter", { "--share": share, class: share >= 0.9 && "full" }),
     chart(days, cap),
-    h("p.facts", `${dollars(sum(days.map((each) => each.usd)))} in the last ${days.length} days`));
+    facts(`${dollars(sum(days.map((each) => each.usd)))} in the last ${days.length} days`, h("a", { href: "#/cost" }, "Where it went")));
 }
 
 function health(parts) {

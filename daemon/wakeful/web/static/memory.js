@@ -25,7 +25,7 @@ const described = (entry) => [
     entry.on,
     entry.until && `until ${entry.until}`,
     entry.trigger && `for ${entry.trigger}`,
-    entry.reads_as_an_order && h("strong.bad", "reads as an instruction"),
+    entry.kind === "quarantine" && entry.reads_as_an_order && h("strong.bad", "reads as an instruction"),
   ),
 ];
 

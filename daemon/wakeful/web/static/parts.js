@@ -35,12 +35,15 @@ export const runLink = (id, label = `run ${id}`) => h("a", { href: path`#/run/${
 export const withCode = (text) =>
   text.split(/`(wakeful [^`\n]*)`/).map((piece, at) => (at % 2 ? h("code", piece) : piece));
 
+/** A text's beginning, without the marks of Markdown. */
+const gist = (text) => text.slice(0, 300).replace(/^\s*(#+|[-*>]) |\*\*|`/gm, "");
+
 export function runList(runs) {
   const row = (run) =>
     h("li", { key: run.id },
       h("a.run", { href: path`#/run/${run.id}` },
         state(run.status),
-        h("span.gist", run.result || run.task || "…"),
+        h("span.gist", gist(run.result || run.task || "…")),
         h("span.source", run.parent ? `↳ ${run.trigger}` : run.trigger),
         h("span.price", dollars(run.usd)),
         time(run.created_at)));

@@ -8,7 +8,6 @@ import { dollars, minute, number, percent, second, span, sum } from "./words.js"
 
 const LIVE = ["queued", "running", "waiting"];
 const GROUP = 40; // the browser lays out only the groups that are on the screen
-const TAINTED = "This is outside text, so the run is tainted from here on.";
 
 export default function (id) {
   const moments = new Map();
@@ -18,6 +17,7 @@ export default function (id) {
 
   function keep(moment) {
     if (moment.tainted) taint ??= moment.n;
+    if (!moment.head && moment.n !== taint) return;
     moments.set(moment.n, moment);
     items.set(moment.n, item(moment, moment.n === taint, showWhole));
   }
@@ -93,10 +93,10 @@ function item(moment, taints, showWhole) {
     h("time", { datetime: moment.at, title: minute(moment.at) }, second(moment.at)),
     h(".what",
       h(".head",
-        h("strong", moment.child ? runLink(moment.child, moment.head) : moment.head),
+        h("strong", moment.child ? runLink(moment.child, moment.head) : moment.head || "Its conversation came along"),
         (took || moment.facts.length > 0) && facts(took, ...moment.facts)),
       moment.prose ? h(".prose", prose(moment.prose)) : moment.text && h(isData ? "pre" : "p.text", moment.text),
       moment.parts.map(part),
       moment.is_short && button("Show all of it", () => showWhole(moment.n), "quiet"),
-      taints && h("p.taint", TAINTED)));
+      taints && h("p.taint", moment.tainted)));
 }

@@ -7,16 +7,16 @@ import { draw, h } from "./dom.js";
 const WAIT_S = 15; // some things change unannounced, such as a file of memory
 const CALM_MS = 400; // between two refreshes, however busy the daemon is
 const main = document.querySelector("main");
-let page, data, fault, frame;
+let page, data, fault, frame, opening;
 let asked = 0;
 let answered = 0;
 let toastTimer;
 
-export async function show(next) {
+export function show(next) {
   [page, data, fault] = [next, undefined, undefined];
   main.replaceChildren();
   answered = asked;
-  await refresh();
+  opening = refresh();
 }
 
 export async function refresh() {
@@ -55,7 +55,8 @@ export async function follow(drawFrame) {
     try {
       const wait = document.hidden ? 0 : WAIT_S;
       after = (await get("changes", { after, wait }, document.hidden ? null : hiding.signal)).version;
-      if (page) await refresh();
+      await opening;
+      await refresh();
     } catch (error) {
       after = 0;
       if (error.name !== "AbortError") await pause(1000, notice(error));

@@ -32,7 +32,7 @@ export default function () {
     const onclick = (event) => toggle(name, event.target.closest("li"));
     return h("li.item", { key: name },
       h("header",
-        h("h3", state(trigger.state, name), h("span.tag", type), paused && h("span.tag.warm", "paused")),
+        h("h3", state(trigger.state, name), type !== "schedule" && h("span.tag", type), paused && h("span.tag.warm", "paused")),
         h(".actions",
           isOwners && h("button", { onclick, "aria-expanded": `${firing === name}` }, "Fire now"),
           h("button", { onclick: act(() => post(path`triggers/${name}/${paused ? "resume" : "pause"}`)) },
