@@ -137,7 +137,7 @@ async def test_serve_gives_a_link_to_a_terminal_and_to_no_log(rig):
     os.set_blocking(screen, False)
     argv = (sys.executable, "-m", "wakeful", "--home", rig.home.path, "serve")
     rig.process = await asyncio.create_subprocess_exec(*argv, stderr=terminal, env=environment())
-    with open(screen, "rb", buffering=0) as shown, open(terminal, "wb"):
+    with os.fdopen(screen, "rb", buffering=0) as shown, os.fdopen(terminal, "wb"):
         text = bytearray()
         link = await until(
             lambda: text.extend(shown.read() or b"") or re.search(rb"(\S+)/login#(\S+)\s", text)
