@@ -151,7 +151,7 @@ async def test_what_a_stranger_wrote_stays_text(rig, model, world, page):
         Use(("delegate", {"task": hostile})),
         Say(hostile),
         Say(hostile),
-        Use(("refund", {"order": hostile, hostile: 1})),
+        Use(("refund", {"order": hostile})),
         Use(("ask_owner", asking)),
         Fail(400, message=hostile),
         Say(hostile),

@@ -103,7 +103,7 @@ async def test_a_paused_trigger_keeps_its_events_across_a_restart(rig):
     await rig.restart()
     state = await trigger(rig, "say")
     assert (state["state"], state["backlog"], await rig.runs()) == ("paused", 1, [])
-    assert "trigger say: paused" in (await rig.cli("status")).out
+    assert (await rig.cli("status", "--json")).json["paused"] == ["say"]
     assert "did you mean 'say'" in (await rig.api("POST", "triggers/sey/pause", 404))["error"]
 
     assert (await rig.cli("resume", "say")).status == 0
