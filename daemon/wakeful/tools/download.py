@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from wakeful.core import addresses, hosts
@@ -67,18 +68,20 @@ def _checked(url: "URL") -> "URL":
     return url
 
 
+def checked_socket(host: str, private_hosts: Sequence[str], found: Any) -> socket.socket:
+    """For one answer of a look-up. It is checked here, as the very address that is connected to."""
+    family, kind, protocol, _, (address, *_) = found
+    if not hosts.may_reach(host, address, private_hosts):
+        raise OSError(0, "not a public address; the owner can list it in private_hosts")
+    return socket.socket(family, kind, protocol)
+
+
 async def _get(url: "URL", private_hosts: Sequence[str]) -> Response:
     """A session for each request, so that no connection, cookie or look-up is carried over."""
     import aiohttp
 
-    def checked_socket(found: Any) -> socket.socket:
-        # Here, and not at the look-up, since this is the very address that is connected to.
-        family, kind, protocol, _, (address, *_) = found
-        if not hosts.may_reach(url.host or "", address, private_hosts):
-            raise OSError(0, "not a public address; the owner can list it in private_hosts")
-        return socket.socket(family, kind, protocol)
-
-    connector = aiohttp.TCPConnector(socket_factory=checked_socket)
+    factory = partial(checked_socket, url.host or "", private_hosts)
+    connector = aiohttp.TCPConnector(socket_factory=factory)
     async with (
         aiohttp.ClientSession(connector=connector, headers=HEADERS, trust_env=False) as session,
         session.get(url, allow_redirects=False) as answer,

@@ -1,0 +1,96 @@
+"""Finds the one element that a role and a name mean, or says what there is instead."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Any, cast
+
+from playwright.async_api import Frame, Locator, Page
+
+from wakeful.core.errors import Rejected
+from wakeful.core.records import record
+from wakeful.core.text import shorten
+from wakeful.tools.browser import outline
+
+FILLED = (*outline.FIELDS, *outline.BOXES)
+PRESSED = ("button", "link", "tab", "menuitem", "option", "treeitem", *outline.BOXES)
+PATIENCE_S, MOST_LISTED = 1, 60
+# For each element, how many steps up the nearest ancestor with those words is.
+DISTANCES = r"""(elements, words) => elements.map(element => {
+  const escaped = words.trim().replace(/[^\p{L}\p{N}\s]/gu, c => `\\u{${c.codePointAt(0).toString(16)}}`);
+  const whole = new RegExp(`(?<![\\p{L}\\p{N}])${escaped.replace(/\s+/g, '\\s+')}(?![\\p{L}\\p{N}])`, 'iu');
+  for (let steps = 0; element && element !== document.body; steps++, element = element.parentElement)
+    if (whole.test(element.innerText)) return steps;
+  return null;
+})"""  # noqa: E501
+
+
+@record
+class Found:
+    element: Locator
+    role: str
+    frame: Frame
+
+
+async def find(page: Page, roles: Sequence[str], name: str, within: str = "") -> Found:
+    """The first of the roles that has the name wins. Raises Rejected."""
+    give_up_at = time.monotonic() + PATIENCE_S  # for one that a script is about to add
+    while not (found := await _matches(page, roles, name, within)):
+        if time.monotonic() > give_up_at:
+            raise Rejected(await _missing(page, roles, name, within))
+        await asyncio.sleep(0.2)
+    if len(found) > 1 and not await _lead_to_one_place(found):
+        raise Rejected(
+            f"{len(found)} elements are {found[0].role} [{name}]. "
+            "Give `within`: text that only the right one's row or section has"
+        )
+    return found[0]
+
+
+async def _matches(page: Page, roles: Sequence[str], name: str, within: str) -> list[Found]:
+    frames = await outline.frames_of(page)
+    for role in roles:
+        if found := await _nearest(frames, role, name, within):
+            return found
+    if roles is FILLED:  # many a field has no label, but only some text beside it
+        return await _nearest(frames, "textbox", "", name) or await _nearest(
+            frames, "combobox", "", name
+        )
+    return []
+
+
+async def _nearest(frames: list[Frame], role: str, name: str, within: str) -> list[Found]:
+    found: list[tuple[int, Found]] = []
+    for frame in frames:
+        if role == "text":
+            elements = frame.get_by_text(name, exact=True).filter(visible=True)
+        else:
+            elements = frame.get_by_role(cast(Any, role), name=name, exact=True)
+        steps = await elements.evaluate_all(DISTANCES, within) if within else None
+        for at, distance in enumerate([0] * await elements.count() if steps is None else steps):
+            if distance is not None:
+                found.append((distance, Found(elements.nth(at), role, frame)))
+    least = min((distance for distance, _ in found), default=0)
+    return [each for distance, each in found if distance == least]
+
+
+async def address_of(found: Found) -> str:
+    """Where it leads, if it is a plain link to another page."""
+    script = "e => e.getAttribute('href')?.trim().startsWith('#') ? '' : e.href"
+    address = await found.element.evaluate(script) if found.role == "link" else ""
+    return address if isinstance(address, str) and address.startswith("http") else ""
+
+
+async def _lead_to_one_place(found: list[Found]) -> bool:
+    addresses = {await address_of(each) for each in found[:20]}
+    return len(found) <= 20 and len(addresses) == 1 and "" not in addresses
+
+
+async def _missing(page: Page, roles: Sequence[str], name: str, within: str) -> str:
+    lines = [line for line in (await outline.of_page(page)).lines if line.role in FILLED + PRESSED]
+    lines.sort(key=lambda line: (line.role not in roles, line.role in ("link", "option")))
+    labels = [*dict.fromkeys(shorten(line.label, 100) for line in lines)]
+    listed = ", ".join(labels[:MOST_LISTED] + ["…"] * (len(labels) > MOST_LISTED))
+    kind = roles[0] if len(roles) == 1 else "field" if roles is FILLED else "element"
+    where = f" within {within!r}" if within else ""
+    return f"the page has no {kind} [{name}]{where}. It has: {listed or 'nothing to work'}"
