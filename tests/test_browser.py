@@ -141,8 +141,8 @@ WIDGETS = """
 <button onclick="this.after(Object.assign(document.createElement('a'),
   {href: '/table', textContent: 'Late'}))">More</button>
 <a href=/table>Same</a> <a href=/table>Same</a> <a href=/report>Report</a>
-<button onclick="Object.assign(document.createElement('a'),
-  {href: self.URL.createObjectURL(new Blob(['a,b'])), download: '../../x.csv'}).click()">Export</button>
+<button onclick="Object.assign(document.createElement('a'), {download: '../../x.csv',
+  href: self.URL.createObjectURL(new Blob(['a,b']))}).click()">Export</button>
 <iframe srcdoc="<p>In a frame"></iframe>
 """
 TABLE = """<table><tr><td>Bill 1<td><a href=/one>View</a><tr><td>Bill 12<td><a href=/two>View</a>
@@ -204,6 +204,7 @@ async def test_what_real_sites_need(rig, site, world):
         "Three teas",
     )
     assert "Outcome unknown" in lost.text and await rig.told("alert")
+    assert len(world.at("/lost")) == 1
 
 
 async def test_a_missing_chromium_is_named(rig, site):

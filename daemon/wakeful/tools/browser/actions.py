@@ -75,7 +75,7 @@ class Call:
 
     async def _restore(self) -> None:
         """After a restart or a long wait, the page is loaded again."""
-        if self.tab.page.url != "about:blank":
+        if not self.tab.is_blank:
             return
         if not (view := self._views.of(self._run)) or view.is_answer:
             raise Rejected("no page is open; open one first")
@@ -177,7 +177,7 @@ class Call:
         """How the page is not the one that the approval showed, if it is not."""
         tab, view = self.tab, self._views.of(self._run)
         view = view if view and view.url == self._args["url"] else None
-        is_gone = tab.page.url == "about:blank"
+        is_gone = tab.is_blank
         if is_gone and view and view.is_answer:
             raise Rejected("the page has been closed since, and cannot be loaded again; start over")
         # A click that had no yes may have left a request waiting for the network.
@@ -238,7 +238,7 @@ class Call:
         await tab.keep_logins(had_a_yes=self._args["action"] in SENDING)
         if traffic.failure:
             raise Rejected(traffic.failure)
-        if tab.page.url == "about:blank":
+        if tab.is_blank:
             return Result(compact(more), is_error="error" in more)
         seen, title = await tab.look()
         view = await self._view(seen)

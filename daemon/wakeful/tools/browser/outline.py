@@ -14,7 +14,7 @@ from wakeful.tools.browser.traffic import origin_of
 FIELDS = ("textbox", "searchbox", "combobox", "listbox", "spinbutton", "slider")
 BOXES = ("checkbox", "radio", "switch")
 STATES = ("checked", "selected", "pressed", "expanded", "disabled", "invalid")
-WRAPPERS = ("generic", "rowgroup", "paragraph", "text", "strong", "emphasis")
+WRAPPERS = ("document", "generic", "rowgroup", "paragraph", "text", "strong", "emphasis")
 MOST_FRAMES, MOST_LINES = 10, 20_000
 # What a form would send that the tree does not show. Tokens are new at each visit and say nothing.
 UNSEEN = """root => ({
@@ -106,7 +106,7 @@ def _lines(nodes: Json, depth: int, base: str) -> Iterator[Line]:
             name = ""  # it repeats the cells
         with suppress(ValueError):
             url = urljoin(base, node["url"]) if node.get("url", "#") != "#" else ""
-        is_shown = bool(name or value) or role not in (*WRAPPERS, "document", "iframe")
+        is_shown = bool(name or value) or role not in (*WRAPPERS, "iframe")
         if is_shown:
             states = ", ".join(state for state in STATES if node.get(state))
             yield Line(depth, role, name, value, states, url if url.startswith("http") else "")

@@ -3,13 +3,15 @@
 import asyncio
 import socket
 from asyncio import StreamReader, StreamWriter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing, suppress
 
 from wakeful.core.text import describe
 from wakeful.tools.download import checked_socket
 
 Place = tuple[str, int]
+Stream = tuple[StreamReader, StreamWriter]
+SMALL_TALK_BYTES = 64  # such as TLS's goodbye, which is neither a request nor an answer
 MOST_TUNNELS, CONNECT_S, WORD_S = 256, 20, 3
 BY_NAME, NO_SIGN_IN = b"\5\1\0\3", b"\5\0"
 CONNECTED = b"\5\0\0\1" + bytes(6)
@@ -18,6 +20,8 @@ CONNECTED = b"\5\0\0\1" + bytes(6)
 class Proxy:
     def __init__(self) -> None:
         self.private_hosts: Sequence[str] = ()
+        self.on_hang_up: Callable[[Place], None] = lambda place: None
+        """Called when a site closes a connection in place of an answer, before Chromium knows."""
         self.failures: dict[Place, str] = {}
         self._open: set[Place] | None = None  # None is anywhere
         self._opened = asyncio.Event()
@@ -59,6 +63,8 @@ class Proxy:
                 self._tunnels[asyncio.current_task()] = place  # type: ignore[index]
                 # Word of a redirect may come just after its connection.
                 while self._open is not None and place not in self._open:
+                    if not self._open:
+                        return
                     await self._opened.wait()
             try:
                 async with asyncio.timeout(CONNECT_S):
@@ -69,9 +75,25 @@ class Proxy:
             self.failures.pop(place, None)
             with closing(far_writer):
                 writer.write(CONNECTED)
-                await asyncio.gather(_pass_on(reader, far_writer), _pass_on(far_reader, writer))
+                await self._join(place, (reader, writer), (far_reader, far_writer))
 
-    async def _connect(self, host: str, port: int) -> tuple[StreamReader, StreamWriter]:
+    async def _join(self, place: Place, near: Stream, far: Stream) -> None:
+        last_speaker = far
+
+        async def pass_on(source: Stream, sink: Stream) -> None:
+            nonlocal last_speaker
+            with closing(sink[1]):
+                with suppress(OSError, RuntimeError):  # uvloop's word for a closed one
+                    while chunk := await source[0].read(2**16):
+                        last_speaker = source if len(chunk) > SMALL_TALK_BYTES else last_speaker
+                        sink[1].write(chunk)
+                        await sink[1].drain()
+                if source is far and last_speaker is near and not near[0].at_eof():
+                    self.on_hang_up(place)
+
+        await asyncio.gather(pass_on(near, far), pass_on(far, near))
+
+    async def _connect(self, host: str, port: int) -> Stream:
         loop, failure = asyncio.get_running_loop(), OSError(0, "it has no address")
         for found in await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM):
             try:
@@ -93,10 +115,3 @@ async def _asked_for(reader: StreamReader, writer: StreamWriter) -> Place:
         raise ValueError("not a request to connect")
     host = (await reader.readexactly(head[4])).decode("ascii")
     return host, int.from_bytes(await reader.readexactly(2))
-
-
-async def _pass_on(reader: StreamReader, writer: StreamWriter) -> None:
-    with closing(writer), suppress(OSError, RuntimeError):  # uvloop's word for a closed one
-        while chunk := await reader.read(2**16):
-            writer.write(chunk)
-            await writer.drain()

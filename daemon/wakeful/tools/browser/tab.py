@@ -54,6 +54,10 @@ class Tab:
         return bool(self._windows)
 
     @property
+    def is_blank(self) -> bool:
+        return self.page.url.startswith(("about:blank", "chrome-error:"))
+
+    @property
     def is_pent_up(self) -> bool:
         """It tried to reach its own site while it was offline."""
         return origin_of(self.page.url) in self.traffic.held_back

@@ -51,7 +51,7 @@ def _is_page(request: Request) -> bool:
 
 class Traffic:
     def __init__(self, proxy: Proxy) -> None:
-        self.proxy = proxy
+        self.proxy, proxy.on_hang_up = proxy, self._hung_up
         self.may_post_to: Collection[str] = ()
         self.kept_to: Collection[str] | None = None
         self.blocked: set[str] = set()
@@ -132,6 +132,11 @@ class Traffic:
         if request.method not in READS and request.resource_type != "ping":
             self.posts[request] = None
 
+    def _hung_up(self, place: Place) -> None:
+        """Chromium would post again, unasked, on a new connection."""
+        if any(not status and place_of(post.url) == place for post, status in self.posts.items()):
+            self.keep_to(())
+
     def _note(self, url: str) -> None:
         if len(self.blocked) < MOST_NOTED:
             self.blocked.add(origin_of(url))
@@ -153,6 +158,8 @@ class Traffic:
         if cause := self.proxy.failures.get(place_of(request.url)):
             self.posts.pop(request, None)  # it never left
         if _is_page(request):
+            if self._arriving and self._arriving.status >= 400:  # with an empty body
+                cause = f"it answered HTTP {self._arriving.status}"
             self._arriving = None
             if request.failure != "net::ERR_ABORTED":  # a download, or one that was blocked
                 self.failure = f"{origin_of(request.url)}: {cause or request.failure}"
