@@ -125,13 +125,21 @@ class Dovecot:
             certificate.private_key_and_cert_chain_pem.write_to_path(root / "server.pem")
         for path in (root, *root.iterdir()):
             os.chown(path, self.user.pw_uid, self.user.pw_gid)
+        self._start()
+        atexit.register(self._stop)
+
+    def restart(self):
+        self._process.terminate()
+        self._process.wait()
+        self._start()
+
+    def _start(self):
         program = shutil.which("dovecot", path=f"{os.environ['PATH']}:/usr/sbin")
         assert program, "run tests/install-servers"
         drop = {"user": self.user.pw_uid, "group": self.user.pw_gid, "extra_groups": []}
         self._process = subprocess.Popen(
-            [program, "-F", "-c", root / "dovecot.conf"], **(drop if os.getuid() == 0 else {})
+            [program, "-F", "-c", self.root / "dovecot.conf"], **(drop if os.getuid() == 0 else {})
         )
-        atexit.register(self._stop)
         while not self._listens():
             assert self._process.poll() is None, "dovecot did not start"
             time.sleep(0.01)
@@ -211,7 +219,10 @@ class Mailbox:
             sink.close()
 
         port = self.server.tls_port if self.scheme == "imaps" else self.server.port
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+        try:
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+        except OSError:  # it is restarting
+            return writer.transport.abort()
         self.connections += 1
         self._open |= {writer, far_writer}
         try:

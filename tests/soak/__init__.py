@@ -1,0 +1,1 @@
+"""The soak: every trigger and channel at once, under faults. See docs/soak.md."""
