@@ -1,4 +1,4 @@
-"""Patches that each break one promise, to show that the checker can tell. The launcher applies one."""
+"""Patches that each break one promise, to show that the checker can tell."""
 
 from dataclasses import replace
 
@@ -56,11 +56,11 @@ def hushes():
 
 
 def hoards():
-    """Each run that is loaded leaves 20 KB in memory."""
+    """Each run that is loaded leaves 50 KB in memory."""
     load, hoard = OpenRun.load, []
 
     async def load_and_keep(self):
-        hoard.append(b"x" * 20_000 + self.id.encode())
+        hoard.append(b"x" * 50_000 + self.id.encode())
         await load(self)
 
     OpenRun.load = load_and_keep

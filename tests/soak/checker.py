@@ -9,8 +9,8 @@ from tests.soak.settings import USD_PER_SPENDING_RUN
 
 REPORT = re.compile(r"(?:Did|Said)-(\d+)-(\d+)")
 REPEAT = "This may be a repeat"
-# The first of these is for caches that fill, and modules that are loaded when first needed.
-GROWTH_MB, GROWTH_MB_PER_EVENT = 6, 0.001
+GROWTH_MB = 4  # SQLite's two caches fill slowly, and hold this much
+WARM_AFTER, GROWTH_WHILE_COLD_MB = 400, 40  # events; until then it still loads modules
 
 
 def _texts(record):
@@ -151,7 +151,7 @@ def _memory(record):
 
 def _grown(record):
     (before, after), events = _memory(record), len(record.memory_mb) // 2
-    if after - before > GROWTH_MB + GROWTH_MB_PER_EVENT * events:
+    if after - before > (GROWTH_MB if 2 * events > WARM_AFTER else GROWTH_WHILE_COLD_MB):
         yield f"from {before:.0f} MB to {after:.0f} MB in {events:,} events"
 
 
