@@ -1,0 +1,272 @@
+"""The core of a run (fold, decide, gate, budgets) under any order of replies, answers and crashes.
+
+The machine plays the engine's part: it performs what `decide` and the gate say, and keeps its own
+books of what was approved, made and paid, against which each move is checked.
+"""
+
+import json
+from collections import Counter
+from itertools import count
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+
+from tests.test_fuzz import TIMES
+from wakeful.core import budget, context, gate
+from wakeful.core import journal as j
+from wakeful.core.config import AgentConfig, Rule
+from wakeful.core.conversation import Call, ModelTurn, Usage
+from wakeful.core.decide import CallModel, CallTools, Check, HandOff, Record, Wait, decide, unknown
+from wakeful.core.folding import apply, fold
+
+RISKS = {"look": "low", "save": "medium", "pay": "high", "burn": "high"}
+AGENT = AgentConfig(max_steps=5, max_usd=0.05)
+SMALL, SMALL_PER_DAY = 1, 2
+RULES = [
+    Rule(tool="burn", then="deny"),
+    Rule(tool="pay", when=f"args.amount <= {SMALL}", then="allow", max_per_day=SMALL_PER_DAY),
+]
+calls = st.tuples(st.sampled_from([*RISKS, "pay", "pay"]), st.sampled_from([SMALL, 100]))
+replies = st.one_of(
+    *[st.lists(calls, min_size=1, max_size=3)] * 2,
+    st.sampled_from(["done", "done", "cut", "paused", "discard", "refused"]),
+    st.sampled_from(["unavailable", "unavailable", "too_long", "rejected"]),
+)
+
+
+def price(usage):
+    return (usage["input"] + usage["cache_write"] * 1.25 + usage["output"] * 10) / 1e6
+
+
+def state(run):
+    return vars(run) | {"addresses": vars(run.addresses)}
+
+
+class Life(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.stored, self.ids, self.now, self.definition = [], count(), 0, "first"
+        self.tallies, self.is_tainted = Counter(), False
+        self.yeses, self.refused, self.unsure = {}, set(), set()
+        self.made, self.small_today, self.billed, self.steps = set(), 0, 0, 0
+
+    @initialize(tainted=st.booleans())
+    def begin(self, tainted):
+        self.run = fold([])
+        self._start(j.Heard("trigger", "Go.", tainted=tainted))
+
+    def _start(self, heard):
+        self.stored.append(j.dump(j.Started("hook", "main", "thread")))
+        self.run, self.made, self.refused = self._load(), set(), set()
+        self.billed = self.steps = 0
+        self._add(heard)
+        self._advance()
+
+    def _load(self):
+        return fold([j.parse(json.loads(entry)) for entry in self.stored])
+
+    def _add(self, entry):
+        self.stored.append(j.dump(entry))
+        apply(self.run, entry)
+        self.is_tainted |= getattr(entry, "tainted", False)
+
+    @property
+    def _running(self):
+        return [call for call in self.run.open_calls if call.running]
+
+    @property
+    def _is_busy(self):
+        return bool(self.run.request or self._running)
+
+    def _advance(self):
+        """As the runner does, up to the next call that takes time, the next wait or the end."""
+        for _ in range(50):
+            step = None if self.run.finished else decide(self.run)
+            match step:
+                case CallModel():
+                    step = self._call_model()
+                case CallTools():
+                    step = self._call_tools()
+            match step:
+                case Record(entry) | Check(entry):
+                    self._add(entry)
+                case j.Finished():
+                    self._add(step)
+                case HandOff(reason):
+                    self._add(j.Asked(f"q{next(self.ids)}", "handoff", reason))
+                case None | Wait():
+                    return
+        raise AssertionError("it goes round without waiting or ending")
+
+    def _call_model(self):
+        run = self.run
+        if reason := budget.used_up(run.since_yes, AGENT):
+            return HandOff(reason)
+        if why := context.why_open(run, "main", "", [], 10**6):
+            recap = context.recap(run, why, 10**6)
+            self._add(j.Opened("main", why, "", [], recap, run.context.tainted))
+        left = AGENT.max_usd - run.since_yes.usd
+        if not (reserved := budget.reserve(run.context, 2000, left, price)):
+            return HandOff("money")
+        self._add(j.Requested("main", reserved.max_tokens, reserved.usd, "[now]", self.now))
+        return None
+
+    def _call_tools(self):
+        policy, moved = gate.Policy(RULES, frozenset(), self.tallies), False
+
+        def judge(call):
+            risk = RISKS[call.proposed["name"]]
+            verdict = gate.resume(call, self.now)
+            return verdict or gate.judge(self.run, call, risk, self.definition, policy, self.now)
+
+        for call, verdict in gate.order(self.run, judge):
+            moved |= not isinstance(verdict, Wait)
+            match verdict:
+                case j.Returned():
+                    self._add(verdict)
+                case gate.Ask():
+                    id = f"q{next(self.ids)}"
+                    self._add(j.Asked(id, "approval", verdict.why, call.id, verdict.definition))
+                case gate.Allow(risk, by, tally):
+                    self._check_call(call, risk)
+                    self.tallies[tally] += 1
+                    self._add(j.Intent(call.id, call.proposed["name"], risk, risk == "low", by))
+        return "again" if moved and not self._running else None
+
+    def _check_call(self, call, risk):
+        name, amount = call.proposed["name"], call.proposed["args"]["amount"]
+        id = call.original["id"]
+        has_yes = self.yeses.get(id) == self.definition
+        assert name != "burn", "a rule denies it"
+        assert has_yes or call.key not in self.refused, "the owner has said no"
+        assert has_yes or call.key not in self.unsure, "it may already have been made"
+        if risk != "low":
+            assert id not in self.made, "this very call has been made"
+            earlier = self.run.open_calls[: self.run.open_calls.index(call)]
+            assert all(RISKS[each.proposed["name"]] == "low" for each in earlier), "out of order"
+            assert not self._running, "a change runs alone"
+            self.made.add(id)
+        if name == "pay" and not has_yes:
+            self.small_today += not call.intent
+            assert amount <= SMALL and self.small_today <= SMALL_PER_DAY, "it needs a yes"
+
+    @precondition(lambda self: self.run.request)
+    @rule(reply=replies, share=st.sampled_from([0.05, 0.05, 1]))
+    def the_model_answers(self, reply, share):
+        request = self.run.request
+        if reply in ("unavailable", "too_long", "rejected"):
+            self._add(j.Faulted(reply, "no", 0))
+        else:
+            output = int(request.max_tokens * share)
+            usage = Usage(input=100, output=output, cache_read=0, cache_write=0)
+            stop, wanted = ("calls", reply) if isinstance(reply, list) else (reply, [])
+            made = [Call(id=f"c{next(self.ids)}", name=n, args={"amount": a}) for n, a in wanted]
+            wire = None if stop in ("discard", "refused") else {}
+            self.billed, self.steps = self.billed + price(usage), self.steps + 1
+            self._add(j.Replied(stop, "Words.", made, wire, usage, price(usage), 1))
+        self._advance()
+
+    @precondition(lambda self: self._running)
+    @rule(outcome=st.sampled_from(["ok", "ok", "error", "lost", "not sent"]), tainted=st.booleans())
+    def a_tool_answers(self, outcome, tainted):
+        call = self._running[-1]
+        if outcome == "not sent" or (outcome == "lost" and call.intent.idempotent):
+            self.made.discard(call.original["id"])
+            self._add(j.Postponed(call.id, "unavailable", "down", self.now + 1))
+        elif outcome == "lost":
+            self.unsure.add(call.key)
+            self._add(unknown(call, "no answer"))
+        else:
+            self.unsure -= {call.key} if outcome == "ok" else set()
+            self._add(j.Returned(call.id, call.intent.tool, outcome, "Text.", tainted=tainted))
+        if not self._running:
+            self._advance()
+
+    @precondition(lambda self: self._is_busy)
+    @rule()
+    def the_daemon_dies(self):
+        self.unsure |= {call.key for call in self._running if not call.intent.idempotent}
+        self.billed += self.run.request.usd if self.run.request else 0
+        self.run = self._load()
+        self._advance()
+
+    @precondition(lambda self: self.run.open_questions and not self._is_busy)
+    @rule(
+        answer=st.sampled_from(["yes", "yes", "yes", "no", "expired", "words"]), last=st.booleans()
+    )
+    def the_owner_answers(self, answer, last):
+        id = sorted(self.run.open_questions)[-last]
+        for call in self.run.open_calls:
+            if call.asked and call.asked.question == id and answer == "yes":
+                self.yeses[call.original["id"]] = call.asked.definition
+            elif call.asked and call.asked.question == id and answer != "words":
+                self.refused.add(call.key)
+        if self.run.handoff and answer in ("yes", "words"):
+            self.billed = self.steps = 0
+            self.refused = set() if answer == "words" else self.refused
+        self._add(j.Answered(id, answer, "Hm.", "phone"))
+        self._advance()
+
+    @precondition(lambda self: not self._is_busy)
+    @rule(what=st.sampled_from(["hour", "hour", "day", "reload", "event", "message", "stop"]))
+    def something_else_happens(self, what):
+        run = self.run
+        if run.finished:
+            if run.finished.status == "done" or what == "event":
+                return self._start(j.Heard("trigger", "More.", tainted=what == "event"))
+            self.billed = self.steps = 0
+            self._add(j.Retried())
+        elif what == "day":
+            self.tallies, self.small_today = Counter(), 0
+        elif what == "reload":
+            self.definition += "+"
+        elif what == "event":
+            self._add(j.Heard("trigger", "More.", tainted=True))
+        elif what == "message":
+            self.billed, self.steps = (0, 0) if run.handoff else (self.billed, self.steps)
+            self.refused = set()
+            self._add(j.Heard("owner", "Wait.", steers=True))
+        elif what == "stop":
+            self._add(j.Stopping())
+        self.now += 3600
+        return self._advance()
+
+    @invariant()
+    def the_journal_holds_the_whole_state(self):
+        assert state(self._load()) == state(self.run)
+
+    @invariant()
+    def no_cap_can_be_passed(self):
+        request = self.run.request
+        assert self.billed + (request.usd if request else 0) <= AGENT.max_usd + 1e-9
+        assert self.steps + bool(request) <= AGENT.max_steps
+
+    @invariant()
+    def taint_stays(self):
+        assert self.run.context.tainted == self.is_tainted
+
+    @invariant()
+    def a_run_that_waits_has_something_to_wait_for(self):
+        run = self.run
+        if run.finished:
+            assert not (run.open_calls or run.open_questions or run.request)
+        else:
+            has_timer = any(call.until > self.now for call in run.open_calls)
+            assert self._is_busy or run.open_questions or has_timer
+
+    @invariant()
+    def each_call_in_a_request_has_one_result(self):
+        awaited = []
+        for turn in self.run.context.turns if self.run.request else ():
+            if isinstance(turn, ModelTurn):
+                assert not awaited
+                awaited = [*turn.calls]
+            else:
+                assert [seen.call for seen in turn.observations] == awaited
+                awaited = []
+        assert not awaited
+
+
+TestLife = Life.TestCase
+TestLife.settings = settings(max_examples=60 * TIMES, stateful_step_count=40)
