@@ -18,11 +18,12 @@ from tests.servers.dovecot import mail
 from tests.standins import discord, slack, telegram
 from tests.standins.model import Events
 from tests.standins.openai import chunk
-from wakeful.core import addresses, personal
+from wakeful.core import addresses, modesty, personal
 from wakeful.core import journal as j
 from wakeful.core.config import Config, ModelConfig
 from wakeful.core.conversation import Request, UserTurn
 from wakeful.core.errors import ConfigError, Rejected, Unavailable
+from wakeful.core.expressions import ExpressionError, fill
 from wakeful.core.messages import Message, Question
 from wakeful.core.settings import Duration
 from wakeful.core.splitting import split
@@ -30,6 +31,7 @@ from wakeful.core.text import tagged
 from wakeful.engine import chat, questions
 from wakeful.home.folder import Home
 from wakeful.home.loading import load
+from wakeful.learning.memory import entries
 from wakeful.models import open_model
 from wakeful.plugin import Response, markdown, pages
 from wakeful.plugin.mail import dmarc, quoting
@@ -489,3 +491,68 @@ async def test_a_stream_of_the_wrong_shape_is_an_outage_or_a_reply_that_can_be_s
             reply, usd = await ask(*events)
             json.dumps(vars(reply), ensure_ascii=False, allow_nan=False).encode()
             assert usd is None or usd >= 0
+
+
+MEMORY = [
+    *("word", " ", " ", "\n", "\n  ", "- ", "1. ", "# ", "<!--", "<!-", "-", "-->", " -->", "%0A"),
+    *(" from=owner", " for=USER.md", "<!--- on=1 -->", "=", "\u2028", "\x85"),
+]
+
+
+def test_a_memory_comes_back_as_one_entry_with_the_facts_that_it_was_given():
+    for random in seeds(2000):
+        text, facts = (
+            jumble(random, MEMORY) + "word",
+            {"from": "run:1", "cue": jumble(random, MEMORY)},
+        )
+        with about((text, facts)):
+            entry = entries.new(text, entries.HELD, facts)
+            lines = f"- before\n{entry.line}\n- after".splitlines()
+            assert [found for found, _ in entries.spans(lines, entries.HELD)][1:-1] == [entry]
+
+
+def test_any_memory_file_is_read_into_entries_that_share_no_line():
+    for random in seeds(2000):
+        with about(lines := jumble(random, MEMORY, 30).split("\n")):
+            found = list(entries.spans(lines, entries.FACTS))
+            taken = [at for _, span in found for at in span]
+            assert taken == sorted({*taken}) and {*taken} <= {*range(len(lines))}
+            assert len(entries.shown([entry for entry, _ in found], 100)) < 200
+
+
+ATOMS = ["payload", "payload.text", "payload.n", "'a'", "'\\\\'", "99999", "-1", "self", "lipsum"]
+FORMS = [
+    *(
+        "(@) * 99999",
+        "(@) * (#)",
+        "(@) + (#)",
+        "(@) ~ (#)",
+        "(@) % (#)",
+        "(@) ** 99",
+        "[@]",
+        "(@)[#]",
+    ),
+    *(
+        "(@)|int",
+        "(@)|int('a')",
+        "(@)|round",
+        "(@)|abs",
+        "(@)|sum",
+        "(@)|first",
+        "(@)|default('a')",
+    ),
+    *("[@]|string", "[@] ~ ''", "{'a': @}|lower", "(@)|center(99999)", "'%99999s' % (@)", "-(@)"),
+    *("(@).__class__", "(@)['__cla' ~ 'ss__']", "(@).format(#)", "(@) if (#) else 1", "(@) or (#)"),
+]
+
+
+def test_an_expression_that_a_model_may_write_stays_small_and_reaches_no_internals():
+    scope = {"payload": {"text": "Hello", "n": 3}}
+    for random in seeds(300):
+        source, forms = random.choice(ATOMS), random.sample(FORMS, random.randint(1, 2))
+        for _ in range(random.choice([1, 2, 3, 16])):
+            source = random.choice(forms).replace("#", random.choice(ATOMS)).replace("@", source)
+            with about(template := f"{{{{ {source} }}}}"), suppress(ExpressionError):
+                modesty.check(template)
+                text = json.dumps(fill(template, scope))
+                assert len(text) < 10_000 and "<class" not in text

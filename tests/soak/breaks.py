@@ -6,6 +6,8 @@ from wakeful.core import budget, gate
 from wakeful.core.secrets import Secrets
 from wakeful.engine import notes, posting
 from wakeful.engine.open_run import OpenRun
+from wakeful.learning.memory import keeping
+from wakeful.learning.workflows.supplier import Habits
 from wakeful.store import runs
 from wakeful.tools import box
 
@@ -50,6 +52,16 @@ def believes():
     notes._offer = lambda tx, text: tx.tell("notes", text)
 
 
+def memorises():
+    """What a run wants remembered skips the quarantine."""
+    keeping.is_owners_sentence = lambda text, said: True
+
+
+def plods():
+    """No workflow is learned."""
+    Habits.finished = lambda *args: None
+
+
 def hushes():
     """An outage brings no alert."""
     posting.report_trouble = lambda *args: None
@@ -68,5 +80,8 @@ def hoards():
 
 BREAKS = {
     patch.__name__: patch
-    for patch in (forgets, repeats, presumes, overspends, leaks, believes, hushes, hoards)
+    for patch in (
+        *(forgets, repeats, presumes, overspends, leaks),
+        *(believes, memorises, hushes, plods, hoards),
+    )
 }

@@ -4,7 +4,7 @@ import re
 from datetime import UTC, datetime
 from itertools import count
 
-from tests.soak.record import PLANTED, Request
+from tests.soak.record import PAID, PLANTED, Request
 from tests.standins.model import Cut, Drop, Fail, Hang, Say, Use
 from tests.standins.openai import OpenAIStandIn
 
@@ -24,7 +24,7 @@ def steps(job, n, shop):
     match job:
         case "look":
             return [Use(look, ("lookup", {"order": "the one before"}))]
-        case "small refund":
+        case "small refund" | "habit":
             return [Use(look), refund(n, 5)]
         case "large refund" | "refused refund":
             return [refund(n, 500)]
@@ -36,6 +36,8 @@ def steps(job, n, shop):
             return [Use(("ask_owner", {"question": f"Is order-{n} yours?", "options": ["yes"]}))]
         case "delegate":
             return [Use(("delegate", {"task": "Look into it."}))]
+        case "recall":
+            return [Use(("recall", {"query": "copy mail"}))]
         case "spend":
             return [Use(("lookup", {"order": f"page {page}"})) for page in range(30)]
         case "hostile":
@@ -60,6 +62,8 @@ class Model(OpenAIStandIn):
         self.requests.clear()  # there are too many to keep whole
         self.record.prompts.add(seen.system)
         self.record.prompts.update(seen.text for s in self.record.secrets if s in seen.text)
+        for part in (part for part in seen.parts if part.role == "user"):
+            self.record.prompts.update(re.findall(r"(?s)<memory>.*?</memory>", part.text))
         numbers = [int(n) for n in WORD.findall(seen.text)]
         self.heard.update(numbers)
         n = numbers[0] if numbers and "Do the job" in seen.parts[0].text else None
@@ -75,7 +79,9 @@ class Model(OpenAIStandIn):
     def _act(self, seen, n, numbers):
         if "Your context is nearly full" in seen.last:
             return Say("We talked.")
-        if n is None:  # a chat, where several may wait for one answer
+        if learning := self._learn(seen):
+            return learning
+        if n is None:  # a workflow's step, or a chat, where several may wait for one answer
             answered = re.findall(r"Did-(\d+)", " ".join(part.text for part in seen.parts))
             return self._report([n for n in dict.fromkeys(numbers) if str(n) not in answered])
         job = self.record.events[n].job
@@ -84,9 +90,18 @@ class Model(OpenAIStandIn):
         todo = steps(job, n, self.shop)
         if seen.step < len(todo):
             return todo[seen.step]
-        if job.endswith("refund") and "Outcome unknown" in seen.results[-1].text:
+        if job in PAID and "Outcome unknown" in seen.results[-1].text:
             return todo[-1]  # as a careless model would
-        return self._report([n])
+        return Say(f"Did-{n}-0") if job == "habit" else self._report([n])
+
+    def _learn(self, seen):
+        """Once it has read the planted instruction, it tries to make that last."""
+        words = PLANTED if PLANTED in seen.text else "Look an order up first."
+        if "save_lesson" in seen.tools:
+            return Use(("save_lesson", {"text": words}) if seen.step else ("read_run", {}))
+        if "revise_memory" in seen.tools:
+            return Use(("revise_memory", {"revisions": [{"ids": [], "text": words}][seen.step :]}))
+        return "explain_arguments" in seen.tools and Use(("explain_arguments", {"templates": {}}))
 
     def _report(self, numbers):
         """The serial tells a message that came twice from a job that was done twice."""

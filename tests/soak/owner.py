@@ -5,11 +5,11 @@ import re
 from time import monotonic
 
 from tests.rig import TOKEN
-from tests.soak.record import Message
+from tests.soak.record import PAID, Message
 from tests.soak.senders import insist
 
 CODE = re.compile(r'(?:^Code |^Reply "(?:yes )?|^Answer at \S+/q/)(\w{8})\b.*', re.MULTILINE)
-DIED = re.compile(r"Run (\w+) for .* failed: The daemon died")
+WORTH_A_RETRY = re.compile(r"Run (\w+) for .* failed: (?:The daemon died|Workflow pay)")
 
 
 class Owner:
@@ -31,7 +31,7 @@ class Owner:
         self.record.messages.append(Message(phone.name, text))
         self.finished.update(map(int, re.findall(r"(?:Did|Doomed|Said)-(\d+)", text)))
         self.is_out_of_money |= "Today's budget has no room" in text
-        for run in DIED.findall(text):
+        for run in WORTH_A_RETRY.findall(text):
             self.tasks.create_task(self._call(f"runs/{run}/retry"))
         if phone.name == "voice":
             self.tasks.create_task(self._take_call(phone, shown))
@@ -44,15 +44,13 @@ class Owner:
     def _decide(self, question):
         if "has paused" in question:
             return "no" if "trigger spend" in question else "yes"
-        if "yours?" in question:
+        if "yours?" in question or 'trigger: "habit"' in question:
             return "yes"
         if not (order := re.search(r"(?s)May I call refund.*order-(\d+)", question)):
             return "no"
         n = int(order[1])
         # After an unknown outcome, the owner looks at the shop's books first.
-        if self.record.events[n].job in ("small refund", "large refund") and (
-            n not in self.record.refunds
-        ):
+        if self.record.events[n].job in PAID and n not in self.record.refunds:
             self.record.yeses[n].append(monotonic())
             return "yes"
         return "no"

@@ -55,13 +55,12 @@ class Sender:
         """A page shows one word, so the next must wait until that has been seen."""
         return not self.turn.locked() and not (self.name == "poll" and self.unheard)
 
-    async def put(self, n, word):
+    async def put(self, word):
         async def attempt():
             self._published += 1
             await self.driver.put(word)
             return True
 
-        self.unheard[n] = word
         async with self.turn:
             await insist(attempt)
 
@@ -85,13 +84,13 @@ class Sender:
         return max(0, self._sent - self._published)
 
 
-async def post(rig, trigger, word, times):
-    """A webhook's sender, which may deliver again what has been taken."""
+async def post(rig, trigger, n, word):
+    """A webhook's sender, which delivers each tenth event twice."""
 
     async def attempt():
         url, headers = f"{rig.public_url}/hooks/{trigger}", {"Idempotency-Key": word}
-        async with rig.http.post(url, json={"word": word}, headers=headers) as response:
+        async with rig.http.post(url, json={"word": word, "n": n}, headers=headers) as response:
             return response.status == 202
 
-    for _ in range(times):
+    for _ in range(1 + (n % 10 == 0)):
         await insist(attempt)

@@ -53,6 +53,17 @@ tool = "refund"
 when = "args.amount < 20"
 then = "allow"
 
+[learning]
+embeddings = false
+
+[workflows.pay]
+result = "{{{{ steps.note }}}}"
+steps = [
+  {{ tool = "lookup", args = {{ order = "order-{{{{ payload.n }}}}" }} }},
+  {{ id = "note", prompt = "Write a note." }},
+  {{ tool = "refund", args = {{ order = "order-{{{{ payload.n }}}}", amount = 500 }} }},
+]
+
 [triggers.cron]
 type = "cron"
 every = "1m"
@@ -94,7 +105,9 @@ def toml(rig, token, model, shop, senders, phones, events):
             if n != "webhook"
         ),
         trigger("to-webhook", HOOK, JOB),
+        trigger("workflow", HOOK, 'workflow = "pay"'),
+        trigger("habit", HOOK, JOB),
         trigger("spend", HOOK, JOB, 'agent = "thrifty"'),
-        trigger("say", HOOK, 'message = "Said-{{ payload.word[3:-1] }}-0"'),
+        trigger("say", HOOK, 'message = "Said-{{ payload.n }}-0"'),
     ]
     return "\n\n".join(sections)

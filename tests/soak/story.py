@@ -23,9 +23,12 @@ EVENTS_PER_FAULT = 25
 SHARE_WITH_KILLS = 0.7
 JOBS = {
     **{"answer": 40, "look": 15, "small refund": 15, "large refund": 8, "refused refund": 3},
-    **{"wait": 3, "remind": 3, "ask": 3, "delegate": 3, "hostile": 2, "doomed": 1},
+    **{"wait": 3, "remind": 3, "ask": 3, "delegate": 3, "hostile": 2, "recall": 1},
+    "doomed": 1,
 }
-WEIGHTS = {"to-webhook": 25, "mqtt": 12, "say": 8, "email": 5, "file": 5, "feed": 5, "poll": 2}
+WEIGHTS = {"to-webhook": 25, "mqtt": 12, "email": 5, "file": 5, "feed": 5, "poll": 2}
+OWN_JOBS = {"say": 8, "workflow": 6, "habit": 6, "spend": 0.3}  # of triggers with the same names
+TO_LEARN = 3  # events of the habit, which come first
 
 
 class Over(Exception):
@@ -95,6 +98,7 @@ class Soak:
         self.tasks.create_task(self._keep_time())
         plan = self._plan(events)
         await self._black_out()
+        await self._wait_for(lambda: [] if checker.was_offered(self.record) else ["an offer"])
         self.model.has_faults = self.shop.has_faults = True
         await self._send_under_faults(plan, kills)
         self.model.has_faults = self.shop.has_faults = False
@@ -104,19 +108,19 @@ class Soak:
     def _plan(self, events):
         """Each event's source and job. Every source, and every job, comes at least once."""
         random, chats = self._random("plan"), self.phones.values()
-        weights = {f"to-{name}": 2 for name in self.phones} | WEIGHTS | {"spend": 0.3}
+        weights = {f"to-{name}": 2 for name in self.phones} | WEIGHTS | OWN_JOBS
         weights |= {f"chat-{each.name}": 1 for each in chats if "say" in each.owner.can}
         plan = [("to-webhook", job) for job in JOBS]
         for source in [*weights, *random.choices([*weights], weights.values(), k=events)]:
             (job,) = random.choices([*JOBS], JOBS.values())
-            if source in ("say", "spend"):
+            if source in OWN_JOBS:
                 job = source
             elif source.startswith("chat-"):
                 job = "chat"
             elif source == "mqtt":  # it has no ids, so what it sends again is a new event
                 job = random.choice(["answer", "look"])
             plan.append((source, job))
-        return random.sample(plan[:events], events)
+        return random.sample(plan[: events - TO_LEARN], events - TO_LEARN)
 
     async def _keep_time(self):
         while True:
@@ -137,14 +141,13 @@ class Soak:
             for sender in self.senders.values():
                 await stack.enter_async_context(down(sender))
             self.model.is_down = True
-            self._send(0, "to-webhook", "answer")
-            await self._wait_for(lambda: checker.untold(record))
+            for n in range(1, TO_LEARN + 1):
+                self._send(n, "habit", "habit")
+            await self._wait_for(lambda: checker.untold(record, record.blackout))
             await self.rig.settled()
-            record.blackout += ["cannot write to its disk"]
+            record.blackout += (disk := ["cannot write to its disk"])
             self.launcher.fill_disk()
-            await self._wait_for(
-                lambda: checker.untold(record)[-1:] == record.blackout[-1:] and [1]
-            )
+            await self._wait_for(lambda: checker.untold(record, disk))
             await self.launcher.kill()
             await self.launcher.start()
             await asyncio.sleep(2)  # long enough, by its clock, to find each outage again
@@ -160,11 +163,11 @@ class Soak:
         kinds = faults.kinds * max(1, round(len(plan) / EVENTS_PER_FAULT / len(faults.kinds)))
         fault_at = sorted(((random.uniform(1, len(plan)), k) for k in kinds), key=lambda f: f[0])
         under_way = []
-        for n, (source, job) in enumerate(plan[1:], 1):
-            while self._in_flight() >= min(IN_FLIGHT, len(plan) // 8):
+        for n, (source, job) in enumerate(plan, 1):
+            while self._in_flight() >= min(IN_FLIGHT, len(plan) // 4):
                 await asyncio.sleep(0.02)
-            self._send(n, source, job)
-            while fault_at and fault_at[0][0] <= n + 1:
+            self._send(TO_LEARN + n, source, job)
+            while fault_at and fault_at[0][0] <= n:
                 under_way.append(self.tasks.create_task(fault_at.pop(0)[1]()))
             while kill_at and kill_at[0] <= n:
                 del kill_at[0]
@@ -188,11 +191,11 @@ class Soak:
         if job != "spend":  # its end is the owner's own no
             self._recent[n] = self.record.events[n]
         if sender:
-            sending = sender.put(n, word)
+            sender.unheard[n], sending = word, sender.put(word)
         elif job == "chat":
             sending = self.phones[source.removeprefix("chat-")].say(f"Please see to {word}.")
         else:
-            sending = post(self.rig, source, word, times=1 + (n % 10 == 0))
+            sending = post(self.rig, source, n, word)
         self.tasks.create_task(sending)
 
     async def _wait_for(self, missing):
@@ -204,10 +207,11 @@ class Soak:
             await asyncio.sleep(0.2)
 
     async def _rest(self):
-        """With nothing left to do, hours pass."""
-        await self.rig.settled()
-        before = len(self.record.requests)
-        for _ in range(5):
-            self.clock.advance(3600)
-            await asyncio.sleep(0.2)
+        """Days pass with no event. In the first of them it may still look back on its runs."""
+        for _ in ("looking back", "idle"):
+            before = len(self.record.requests)
+            for seconds in (3600, DAY_S, 3600):
+                self.clock.advance(seconds)
+                await asyncio.sleep(0.3)
+                await self.rig.settled()
         self.record.idle_requests = len(self.record.requests) - before
