@@ -1,4 +1,4 @@
-"""The core of a run (fold, decide, gate, budgets) under any order of replies, answers and crashes.
+"""The core of a run (fold, decide, gate, budgets, workflows) under any order of happenings.
 
 The machine plays the engine's part: it performs what `decide` and the gate say, and keeps its own
 books of what was approved, made and paid, against which each move is checked.
@@ -13,16 +13,26 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from tests.test_fuzz import TIMES
-from wakeful.core import budget, context, gate
+from wakeful.core import budget, context, flow, gate
 from wakeful.core import journal as j
 from wakeful.core.config import AgentConfig, Rule
 from wakeful.core.conversation import Call, ModelTurn, Usage
-from wakeful.core.decide import CallModel, CallTools, Check, HandOff, Record, Wait, decide, unknown
+from wakeful.core.decide import (
+    Advance,
+    CallModel,
+    CallTools,
+    Check,
+    HandOff,
+    Record,
+    Wait,
+    decide,
+    unknown,
+)
 from wakeful.core.folding import apply, fold
 
 RISKS = {"look": "low", "save": "medium", "pay": "high", "burn": "high"}
 AGENT = AgentConfig(max_steps=5, max_usd=0.05)
-SMALL, SMALL_PER_DAY = 1, 2
+SMALL, SMALL_PER_DAY = 1, 1
 RULES = [
     Rule(tool="burn", then="deny"),
     Rule(tool="pay", when=f"args.amount <= {SMALL}", then="allow", max_per_day=SMALL_PER_DAY),
@@ -32,6 +42,22 @@ replies = st.one_of(
     *[st.lists(calls, min_size=1, max_size=3)] * 2,
     st.sampled_from(["done", "done", "cut", "paused", "discard", "refused"]),
     st.sampled_from(["unavailable", "unavailable", "too_long", "rejected"]),
+)
+
+
+steps = st.one_of(
+    *[calls.map(lambda call: {"tool": call[0], "args": {"amount": call[1]}})] * 3,
+    st.just({"tool": "pay", "for_each": "[1, 100]", "args": {"amount": "{{ item }}"}}),
+    st.just({"prompt": "Well?"}),
+)
+keys = st.sampled_from([{}, {}, {}, {"may_fail": True}, {"when": "false"}, {"expect": "false"}])
+workflows = st.fixed_dictionaries(
+    {
+        "steps": st.lists(
+            st.builds(lambda step, more: step | more, steps, keys), min_size=1, max_size=3
+        )
+    },
+    optional={"learned": st.just({"usd": 0})},
 )
 
 
@@ -51,16 +77,18 @@ class Life(RuleBasedStateMachine):
         self.yeses, self.refused, self.unsure = {}, set(), set()
         self.made, self.small_today, self.billed, self.steps = set(), 0, 0, 0
 
-    @initialize(tainted=st.booleans())
-    def begin(self, tainted):
-        self.run = fold([])
+    @initialize(tainted=st.booleans(), workflow=st.none() | workflows)
+    def begin(self, tainted, workflow):
+        self.workflow = workflow
         self._start(j.Heard("trigger", "Go.", tainted=tainted))
 
     def _start(self, heard):
         self.stored.append(j.dump(j.Started("hook", "main", "thread")))
         self.run, self.made, self.refused = self._load(), set(), set()
-        self.billed = self.steps = 0
+        self.billed, self.steps, self.yeses, self.paid_by_steps = 0, 0, {}, set()
         self._add(heard)
+        if self.workflow:
+            self._add(j.Adopted("job", self.workflow, "2027-03-01T09:00"))
         self._advance()
 
     def _load(self):
@@ -77,7 +105,7 @@ class Life(RuleBasedStateMachine):
 
     @property
     def _is_busy(self):
-        return bool(self.run.request or self._running)
+        return bool(self.run.request or self._running or self.run.beside)
 
     def _advance(self):
         """As the runner does, up to the next call that takes time, the next wait or the end."""
@@ -88,6 +116,8 @@ class Life(RuleBasedStateMachine):
                     step = self._call_model()
                 case CallTools():
                     step = self._call_tools()
+                case Advance():
+                    step = self._take_step()
             match step:
                 case Record(entry) | Check(entry):
                     self._add(entry)
@@ -98,6 +128,15 @@ class Life(RuleBasedStateMachine):
                 case None | Wait():
                     return
         raise AssertionError("it goes round without waiting or ending")
+
+    def _take_step(self):
+        move = flow.advance(self.run, self.run.flow)
+        if isinstance(move, flow.Consult):
+            return Record(j.Spawned("child", flow.STEP))
+        if isinstance(move, j.HandedOver):
+            self._add(move)
+            return Record(j.Heard("daemon", "Take over."))
+        return move if isinstance(move, j.Finished) else Record(move)
 
     def _call_model(self):
         run = self.run
@@ -117,7 +156,7 @@ class Life(RuleBasedStateMachine):
 
         def judge(call):
             risk = RISKS[call.proposed["name"]]
-            verdict = gate.resume(call, self.now)
+            verdict = gate.resume(self.run, call, self.now)
             return verdict or gate.judge(self.run, call, risk, self.definition, policy, self.now)
 
         for call, verdict in gate.order(self.run, judge):
@@ -126,6 +165,7 @@ class Life(RuleBasedStateMachine):
                 case j.Returned():
                     self._add(verdict)
                 case gate.Ask():
+                    assert call.key not in self.refused or call.asked, "it asks again after a no"
                     id = f"q{next(self.ids)}"
                     self._add(j.Asked(id, "approval", verdict.why, call.id, verdict.definition))
                 case gate.Allow(risk, by, tally):
@@ -134,15 +174,21 @@ class Life(RuleBasedStateMachine):
                     self._add(j.Intent(call.id, call.proposed["name"], risk, risk == "low", by))
         return "again" if moved and not self._running else None
 
+    def _place(self, call):
+        """A step that a retry takes up again is the same step, though its call is a new one."""
+        return (so_far.at, so_far.item) if (so_far := self.run.flow) else call.id
+
     def _check_call(self, call, risk):
         name, amount = call.proposed["name"], call.proposed["args"]["amount"]
-        id = call.original["id"]
-        has_yes = self.yeses.get(id) == self.definition
+        id, has_yes = self._place(call), self.yeses.get(call.id) == self.definition
+        is_taken_over = not self.run.flow and call.key in self.paid_by_steps
+        assert has_yes or not is_taken_over, "the workflow has made it"
         assert name != "burn", "a rule denies it"
         assert has_yes or call.key not in self.refused, "the owner has said no"
         assert has_yes or call.key not in self.unsure, "it may already have been made"
         if risk != "low":
-            assert id not in self.made, "this very call has been made"
+            is_retried = self.run.flow and has_yes and call.key in self.unsure
+            assert id not in self.made or is_retried, "this very call has been made"
             earlier = self.run.open_calls[: self.run.open_calls.index(call)]
             assert all(RISKS[each.proposed["name"]] == "low" for each in earlier), "out of order"
             assert not self._running, "a change runs alone"
@@ -172,16 +218,28 @@ class Life(RuleBasedStateMachine):
     def a_tool_answers(self, outcome, tainted):
         call = self._running[-1]
         if outcome == "not sent" or (outcome == "lost" and call.intent.idempotent):
-            self.made.discard(call.original["id"])
+            self.made.discard(self._place(call))
             self._add(j.Postponed(call.id, "unavailable", "down", self.now + 1))
         elif outcome == "lost":
             self.unsure.add(call.key)
             self._add(unknown(call, "no answer"))
         else:
-            self.unsure -= {call.key} if outcome == "ok" else set()
-            self._add(j.Returned(call.id, call.intent.tool, outcome, "Text.", tainted=tainted))
+            is_high = call.intent.risk == "high"
+            if outcome == "error":
+                self.made.discard(self._place(call))
+            else:
+                self.unsure.discard(call.key)
+                self.paid_by_steps.discard(call.key)
+                self.paid_by_steps.update([call.key] if self.run.flow and is_high else [])
+            self._add(j.Returned(call.id, call.intent.tool, outcome, "Text.", is_high, tainted))
         if not self._running:
             self._advance()
+
+    @precondition(lambda self: self.run.beside)
+    @rule(outcome=st.sampled_from(["ok", "ok", "error"]), tainted=st.booleans())
+    def a_step_lands(self, outcome, tainted):
+        self._add(j.Landed("child", outcome, "Text.", tainted))
+        self._advance()
 
     @precondition(lambda self: self._is_busy)
     @rule()
@@ -199,7 +257,7 @@ class Life(RuleBasedStateMachine):
         id = sorted(self.run.open_questions)[-last]
         for call in self.run.open_calls:
             if call.asked and call.asked.question == id and answer == "yes":
-                self.yeses[call.original["id"]] = call.asked.definition
+                self.yeses[call.id] = call.asked.definition
             elif call.asked and call.asked.question == id and answer != "words":
                 self.refused.add(call.key)
         if self.run.handoff and answer in ("yes", "words"):
