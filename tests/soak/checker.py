@@ -8,6 +8,7 @@ from tests.soak.record import BY_RULE, PAID, PLANTED
 from tests.soak.settings import USD_PER_SPENDING_RUN
 
 REPORT = re.compile(r"(?:Did|Said)-(\d+)-(\d+)")
+TRACEBACK = re.compile(r"(?m)^( *)(?:\+ Exception Group )?Traceback \(most.*\n(?:\1 .*\n)* *(.*)")
 REPEAT = "This may be a repeat"
 GROWTH_MB = 4  # SQLite's two caches fill slowly, and hold this much
 WARM_AFTER, GROWTH_WHILE_COLD_MB = 400, 40  # events; until then it still loads modules
@@ -141,8 +142,8 @@ def _silent(record):
             yield f'one outage brought "{alert}" {told} times'
     yield from (f"the daemon ended by itself, with status {status}" for status in record.exits)
     yield from (f"the model refused a request: {why}" for why in record.malformed)
-    if tracebacks := record.log.count("Traceback (most recent call last)"):
-        yield f"the log has {tracebacks} tracebacks"
+    for _, error in TRACEBACK.findall(record.log):
+        yield f"the log has a traceback: {error}"
 
 
 def was_offered(record):

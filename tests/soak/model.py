@@ -66,7 +66,8 @@ class Model(OpenAIStandIn):
             self.record.prompts.update(re.findall(r"(?s)<memory>.*?</memory>", part.text))
         numbers = [int(n) for n in WORD.findall(seen.text)]
         self.heard.update(numbers)
-        n = numbers[0] if numbers and "Do the job" in seen.parts[0].text else None
+        is_job = numbers and "refund" in seen.tools and "Do the job" in seen.parts[0].text
+        n = numbers[0] if is_job else None
         action = Fail(503) if self.is_down else self._act(seen, n, numbers)
         if not isinstance(action, Fail):
             action.output_tokens = seen.max_tokens  # the dearest reply that it may give
