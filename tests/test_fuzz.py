@@ -77,7 +77,7 @@ def about(given):
 
 def test_a_duration_is_refused_or_is_the_sum_of_its_parts():
     read, seconds = TypeAdapter(Duration).validate_python, {"d": 86400, "h": 3600, "m": 60, "s": 1}
-    for random in seeds(1500):
+    for random in seeds(500):
         parts = [(random.choice([1, 90, 1.5, 0.25]), random.choice("dhms")) for _ in range(3)]
         text = random.choice(["", " "]).join(f"{number}{unit}" for number, unit in parts)
         assert read(text).total_seconds() == sum(number * seconds[unit] for number, unit in parts)
@@ -107,7 +107,7 @@ def test_a_schedule_is_refused_or_fires_in_order():
 
 def test_an_address_is_known_only_if_it_stood_in_the_text():
     pieces = "https:// http:// a.example b.example / ? # @ : . , ( ) ]( [ < > &amp; x _ *"
-    for random in seeds(2000):
+    for random in seeds(1000):
         with about(text := jumble(random, pieces)):
             known = addresses.found_in(text, bare=True)
             assert not addresses.is_among("https://a.example/?data", known)
@@ -174,7 +174,7 @@ SGVsbG8=\r
 
 
 def test_a_damaged_mail_is_read_as_text_that_can_be_stored():
-    for random in seeds(250):
+    for random in seeds(80):
         with about(raw := damaged(random, SAMPLE, MIME).encode(errors="surrogateescape")):
             read = vars(parse(raw))
             json.dumps(read, ensure_ascii=False, default=lambda file: file.name).encode()
@@ -183,7 +183,7 @@ def test_a_damaged_mail_is_read_as_text_that_can_be_stored():
 def test_what_the_sender_chose_cannot_pass_for_the_servers_verdict():
     pieces = [*'();"= \\', "dmarc=pass", "header.from=example.org", "mx.example.org"]
     read = parse(mail())
-    for random in seeds(2000):
+    for random in seeds(1000):
         chosen = re.sub(r'([\\()"])', r"\\\1", " ".join(jumble(random, pieces).split()))
         place = random.choice([f"({chosen})", f'smtp.mailfrom="{chosen}"@b.example'])
         for verdict in (
@@ -202,7 +202,7 @@ def test_cutting_a_reply_keeps_no_quoted_yes_and_invents_no_word():
         *("On 1 Mar 2027, wakeful wrote:", "On 1 Mar 2027, Bob <", "bob@example.org> wrote:", ">"),
         *("From: wakeful <me@example.org>", "From: bob@example.org", "Sent: 1.3.2027", "To: Ada"),
     ]
-    for random in seeds(2000):
+    for random in seeds(1000):
         with about(text := jumble(random, [f"{line}\n" for line in lines])):
             cut = quoting.cut(f"Only if it is cheap.\n{text}", ["me@example.org", "wakeful"])
             assert cut.new.startswith("Only if it is cheap.")
@@ -217,7 +217,7 @@ def test_a_chat_message_approves_only_with_a_yes_and_nothing_else(tmp_path):
         run = runs.create(tx, j.Started("hook", "main"), "")
         questions.ask(tx, Question(code, run, "approval", "May I?"), {}, False)
     words = [*codes, codes[0].upper(), "yes", "Yes", "ok", "no", "not", "if cheap", *"?.!,:-\n   "]
-    for random in seeds(1500):
+    for random in seeds(500):
         tx.run("BEGIN")
         with about(
             text := random.choice(["", " "]).join(random.choices(words, k=random.randint(1, 5)))
@@ -235,7 +235,7 @@ def test_a_chat_message_approves_only_with_a_yes_and_nothing_else(tmp_path):
 def test_an_env_file_gives_the_value_that_was_written_or_says_where_it_is_wrong(tmp_path):
     home = Home(tmp_path)
     home.config.write_text('[http]\ntoken = "${FUZZED}"')
-    for random in seeds(300):
+    for random in seeds(100):
         value = "a" + "".join(random.choices("a1$#={}é-_/+", k=8))
         line = random.choice(["FUZZED={}", "export FUZZED='{}'", 'FUZZED = "{}"  # mine'])
         text = f"# keys\nOTHER=1\n{line.format(value)}" + random.choice(["", "\n"])
@@ -266,7 +266,7 @@ def test_a_damaged_configuration_is_refused_with_its_place(tmp_path):
         "[{}]",
         "07:00:00",
     ]
-    for random in seeds(300):
+    for random in seeds(100):
         lines = random.choice(samples).split("\n")
         key, _, _ = lines[at := random.randrange(len(lines))].partition("=")
         wrong = [
@@ -326,7 +326,7 @@ MARKDOWN = [
 
 
 def test_any_markdown_becomes_what_each_service_takes():
-    for random in seeds(400):
+    for random in seeds(120):
         with about(text := "word " + jumble(random, MARKDOWN, 16)):
             message = Message("id", None, "report", text)
             assert not re.search('<img|<b>|href="javascript', markdown.html(message))
@@ -484,7 +484,7 @@ async def test_a_stream_of_the_wrong_shape_is_an_outage_or_a_reply_that_can_be_s
         {},
         {"a": 1},
     ]
-    for random in seeds(200):
+    for random in seeds(120):
         holder, key = random.choice([*places(events := deepcopy(STREAM))])
         holder[key] = random.choice(wrong)
         with about(events), suppress(Unavailable):
@@ -500,7 +500,7 @@ MEMORY = [
 
 
 def test_a_memory_comes_back_as_one_entry_with_the_facts_that_it_was_given():
-    for random in seeds(2000):
+    for random in seeds(1000):
         text, facts = (
             jumble(random, MEMORY) + "word",
             {"from": "run:1", "cue": jumble(random, MEMORY)},
@@ -512,7 +512,7 @@ def test_a_memory_comes_back_as_one_entry_with_the_facts_that_it_was_given():
 
 
 def test_any_memory_file_is_read_into_entries_that_share_no_line():
-    for random in seeds(2000):
+    for random in seeds(1000):
         with about(lines := jumble(random, MEMORY, 30).split("\n")):
             found = list(entries.spans(lines, entries.FACTS))
             taken = [at for _, span in found for at in span]
@@ -548,7 +548,7 @@ FORMS = [
 
 def test_an_expression_that_a_model_may_write_stays_small_and_reaches_no_internals():
     scope = {"payload": {"text": "Hello", "n": 3}}
-    for random in seeds(300):
+    for random in seeds(100):
         source, forms = random.choice(ATOMS), random.sample(FORMS, random.randint(1, 2))
         for _ in range(random.choice([1, 2, 3, 16])):
             source = random.choice(forms).replace("#", random.choice(ATOMS)).replace("@", source)

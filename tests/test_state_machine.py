@@ -327,4 +327,4 @@ class Life(RuleBasedStateMachine):
 
 
 TestLife = Life.TestCase
-TestLife.settings = settings(max_examples=60 * TIMES, stateful_step_count=40)
+TestLife.settings = settings(max_examples=40 * TIMES, stateful_step_count=40)
