@@ -1,6 +1,6 @@
 """Each page and listing with 100,000 runs stored: python -m benchmarks.dashboard [--cpu]
 
-With --cpu it gives the daemon's CPU time in place of the clock's, for a machine that is busy.
+With --cpu it gives only the daemon's CPU time, in place of the clock's, for a machine that is busy.
 """
 
 import asyncio
@@ -17,14 +17,16 @@ from benchmarks.daemon import REPEATS, TYPICAL, bench_rig, report
 from tests.dashboard import log_in, start_chromium
 from tests.rig import TOKEN
 from wakeful.core import journal as j
+from wakeful.core.messages import Message
 from wakeful.home.loading import load
-from wakeful.store import journal, runs
+from wakeful.store import journal, outbox, runs
 from wakeful.store.db import Tx, connect
 
 RUNS, STEPS = 100_000, 1000
 WORDS = ["".join(parts) for parts in product("bdfgklmnprst", "aeiou", repeat=2)]
 USAGE = {"input": 300, "output": 80, "cache_read": 2500, "cache_write": 0}
 FIRST_PAGE = "runs?limit=51"
+BY_CPU = "--cpu" in sys.argv
 
 
 def fill(rig):
@@ -44,8 +46,11 @@ def fill(rig):
         ]
 
     with closing(connect(rig.home.database, write=True)) as connection, connection:
-        connection.execute("BEGIN")
+        connection.execute("PRAGMA synchronous = OFF")
         for n in range(RUNS):
+            if n % 500 == 0:
+                connection.commit()
+                connection.execute("BEGIN")
             tx = Tx(connection, time.time() - (RUNS - n) * 315, config)
             trigger = "briefing" if n % 300 == 0 else "chat" if n % 50 == 1 else "hook"
             thread, is_long = "dashboard:main" if trigger == "chat" else None, n == RUNS - 1
@@ -57,13 +62,14 @@ def fill(rig):
             journal.append(tx, id, [heard, *middle, end])
             runs.set_totals(tx, id, STEPS if is_long else 1, 0.002, end.result)
             runs.set_status(tx, id, end.status)
+            outbox.add_message(tx, Message(id, id, "report", end.result), [], [], None, True)
     return ids[-1], ids[100]
 
 
 async def requests(rig, what, *paths):
     """All that a page asks for, until the last byte has come."""
     daemon = psutil.Process(rig.process.pid)
-    clock = (lambda: sum(daemon.cpu_times()[:2])) if "--cpu" in sys.argv else time.monotonic
+    clock = (lambda: sum(daemon.cpu_times()[:2])) if BY_CPU else time.monotonic
 
     async def fetch(path):
         headers = {"Authorization": f"Bearer {TOKEN}"}
@@ -140,9 +146,9 @@ async def main():
         long, old = fill(rig)
         await rig.spawn()
         await pages(rig, long, old)
-        if "--cpu" not in sys.argv:
+        if not BY_CPU:
             await commands(rig)
-        await in_chromium(rig, long)
+            await in_chromium(rig, long)
 
 
 if __name__ == "__main__":

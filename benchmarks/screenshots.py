@@ -16,7 +16,7 @@ from tests.rig import OPS, SHOP, until
 from tests.standins.model import Fail, Say, Use
 
 SCREENS = {
-    "desktop": {"viewport": {"width": 1280, "height": 800}},
+    "desktop": {"viewport": {"width": 1280, "height": 1100}},
     "phone": {"viewport": {"width": 390, "height": 800}, "is_mobile": True, "has_touch": True},
 }
 PAGES = (
@@ -75,12 +75,12 @@ async def live_a_month(rig):
             db.execute("INSERT INTO tallies VALUES (?, 'usd', ?)", (day, rng.uniform(0.12, 0.7)))
 
     async def happen(start, *script, answer=None):
+        rig.clock.advance(minutes=rng.randint(9, 40))
         model.will(*script)
         await start
         if answer:
             await rig.answer(await rig.question(), answer)
         await rig.settled()
-        rig.clock.advance(minutes=rng.randint(9, 40))
         return (await rig.runs())[0]["id"]
 
     def complaint(order, text):
@@ -116,6 +116,15 @@ async def live_a_month(rig):
     return refunded
 
 
+async def break_down(rig):
+    await rig.answer(await rig.question(), "always")
+    await rig.settled()
+    await rig.api("POST", "triggers/briefing/pause")
+    rig.model.script = lambda seen: Fail(401, message="invalid x-api-key")
+    await rig.tell("And tomorrow?", thread="dashboard:main")
+    await until(lambda: any("is down" in text for text in rig.world.texts("alert")))
+
+
 async def photograph(rig, browser, folder, label, pages, scheme):
     for name, screen in SCREENS.items():
         context = await browser.new_context(color_scheme=scheme, locale="en-GB", **screen)
@@ -129,8 +138,9 @@ async def photograph(rig, browser, folder, label, pages, scheme):
             await page.goto("about:blank")
             await page.goto(f"{rig.url}/#/{where}")
             await page.locator("main h1").wait_for()
+            await page.evaluate("document.querySelectorAll('details').forEach(d => d.open = true)")
             file = f"{label}-{name}-{where.partition('/')[0] or 'home'}.png"
-            await page.screenshot(path=folder / file, full_page=name == "desktop")
+            await page.screenshot(path=folder / file)
         await context.close()
 
 
@@ -142,6 +152,8 @@ async def main(folder):
         pages = (*PAGES, f"run/{await live_a_month(rig)}")
         for scheme in ("light", "dark"):
             await photograph(rig, browser, folder, scheme, pages, scheme)
+        await break_down(rig)
+        await photograph(rig, browser, folder, "down", ("", "chat", "triggers", "rules"), "light")
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ async def test_a_link_works_once_and_not_for_long(rig):
 
     old = await code(rig)
     rig.clock.advance(minutes=11)
-    for wrong in (old, "guess", "\ud800"):
+    for wrong in (old, "guess", "\ud800", TOKEN + " " * 5000):
         assert (await try_code(rig, wrong)).status in (400, 401)
     assert await status(rig, await session(rig, TOKEN)) == 200
     assert await status(rig, await session(rig), "/api/sessions", "POST") == 403

@@ -133,7 +133,8 @@ def _payload(event: Document, chars: int) -> str:
 
 
 def _call(tool: str, args: Json, chars: int) -> tuple[str, str]:
-    return f"Calls {tool}", visible(shorten(json.dumps(args, ensure_ascii=False), chars))
+    text = shorten(json.dumps(args, ensure_ascii=False), chars)
+    return f"Calls {tool}", text if text.isprintable() else visible(text)
 
 
 def tokens_in(usage: Document) -> int:

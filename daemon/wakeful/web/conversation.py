@@ -22,7 +22,7 @@ TURNS = """
         AND entry GLOB '{"type":"heard","source":"owner"*'
 """
 MESSAGES = """
-    SELECT messages.created_at, messages.kind, messages.text FROM messages
+    SELECT messages.created_at, messages.kind, messages.text, files FROM messages
     LEFT JOIN questions ON questions.id = question
     WHERE messages.run = ? AND (question IS NULL OR answer NOT NULL)
 """
@@ -53,5 +53,7 @@ def _turns(db: Db, run: str) -> Iterator[tuple[float, str, str]]:
     for at, entry in db.rows(TURNS, run):
         if text := json.loads(entry)["text"]:
             yield at, "owner", text
-    for at, kind, text in db.rows(MESSAGES, run):
+    for at, kind, text, files in db.rows(MESSAGES, run):
         yield at, kind, text
+        if paths := json.loads(files):
+            yield at, "notice", f"In the workspace: {', '.join(paths)}"

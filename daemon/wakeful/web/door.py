@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 OWN_CHECK = ("/healthz", "/hooks/{name}", "/channels/{name}", "/q/{id}/{signature}")
 LOGIN = ("/login", "/login/{file}")
 COOKIE_ALONE = ("/", "/static/{file}")  # a browser cannot add the key when it loads these
+MOST_BYTES = 4096
 KEY_HEADER = "X-Wakeful-Key"
 NO_TOKEN = "send the header Authorization: Bearer <token>"
 
@@ -86,6 +87,8 @@ class Door:
 
     async def log_in(self, request: web.Request) -> web.Response:
         """Begin a session: sets a cookie, and gives the key to send with it as X-Wakeful-Key."""
+        if (request.content_length or MOST_BYTES) >= MOST_BYTES:  # anyone may send this
+            raise web.HTTPBadRequest(text=f"send a Content-Length of less than {MOST_BYTES}")
         if not (session := await self._sessions.begin((await body(request, Login)).code.strip())):
             raise web.HTTPUnauthorized(text="this link or token is used up, too old or wrong")
         response, site = web.json_response({"key": session.key}), self._site(request)

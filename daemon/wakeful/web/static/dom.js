@@ -5,19 +5,26 @@
 const SVG = "http://www.w3.org/2000/svg";
 const drawn = new WeakMap();
 
+class Description {} // which no value from the API can pass for
+
 /** h("a.row", { href }, ...children). A child that is false, null or "" is left out. */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
-  const isProps = rest[0]?.constructor === Object && !rest[0].tag;
+  const isProps = rest[0]?.constructor === Object;
   const { key, class: more, ...props } = isProps ? rest.shift() : {};
-  props.class = [...classes, more].filter(Boolean).join(" ") || null;
-  return { tag: tag || "div", key, props, children: flat(rest) };
+  if (classes.length || more) props.class = [...classes, more].filter(Boolean).join(" ");
+  return Object.assign(new Description(), { tag: tag || "div", key, props, children: flat(rest) });
 }
 
-const flat = (children) => [children].flat(Infinity).filter(Boolean);
+const flat = (children) =>
+  [children].flat(Infinity).filter(Boolean).map((each) => (each instanceof Description ? each : `${each}`));
 
 export function draw(parent, children) {
   const wanted = flat(children);
+  if (!parent.firstChild) {
+    for (const each of wanted) parent.append(update(create(each, parent), each));
+    return;
+  }
   const keys = new Set(wanted.map((each) => each.key));
   const keyed = new Map();
   const unkeyed = [];
@@ -61,7 +68,7 @@ function update(node, wanted) {
     node.data = wanted;
     return node;
   }
-  for (const name in { ...before?.props, ...wanted.props }) {
+  for (const name in before ? { ...before.props, ...wanted.props } : wanted.props) {
     if (wanted.props[name] !== before?.props[name]) set(node, name, wanted.props[name]);
   }
   draw(node, wanted.children);
