@@ -199,6 +199,19 @@ async def test_consolidation_waits_for_a_day_touches_only_memory_and_can_be_undo
     assert await texts(rig) == {line for text in OLD.values() for line in text.splitlines()}
 
 
+async def test_consolidation_sees_nothing_forgotten_and_nothing_said_to_a_private_agent(rig, model):
+    await ready_to_consolidate(rig, model)
+    await rig.reload("[agents.private]\nreflect = false")
+    await rig.ended(await rig.tell("I am unwell.", agent="private"))
+    await does(rig, remember("Sees a lawyer."), say="I am seeing a lawyer.")
+    await does(rig, remember("", replaces="lawyer"), say="Forget the lawyer.")
+
+    await chores_done(rig, days=1)
+
+    (seen,) = (seen for seen in model.requests if "revise_memory" in seen.tools)
+    assert "bicycle" in seen.text and not re.search("lawyer|unwell", seen.text)
+
+
 async def test_an_entry_that_the_owner_edits_meanwhile_stops_the_whole_revision(rig, model):
     await ready_to_consolidate(rig, model)
 

@@ -93,7 +93,7 @@ def search(home: Home, words: tuple[str, ...]) -> None:
 def show_entry(home: Home, entry: str) -> None:
     """An entry's source and history."""
     folder = _memory(home)
-    found = [operations.document(each) for each in folder.read() if each.id == entry]
+    found = [operations.document(each) for each in folder.find([entry])]
     if not (changes := operations.history(folder, 100, entry)) and not found:
         raise Fatal(f"there is no entry {entry!r}; `wakeful memory` lists them")
     lines = [f"{e['text']}\n{e['kind']}, in {e['file']}, from {e['source']}" for e in found]

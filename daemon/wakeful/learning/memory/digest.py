@@ -6,17 +6,18 @@ from datetime import datetime, time, timedelta
 
 from wakeful.core import journal as j
 from wakeful.core.messages import OWN, read_answer
-from wakeful.core.text import visible
+from wakeful.core.text import new_id, visible
 from wakeful.engine import family
 from wakeful.engine.supply import Supplier, later
 from wakeful.learning.memory import operations
-from wakeful.learning.memory.entries import BOUNDS, HELD, Entry
-from wakeful.learning.memory.folder import Memory
+from wakeful.learning.memory.entries import HELD, Entry
+from wakeful.learning.memory.folder import Change, Memory
 from wakeful.plugin import Result, Send, Tool, ToolContext, tool
 from wakeful.store import kept
 from wakeful.store.db import Tx
 
 TRIGGER, AT, MOST_SHOWN = f"{OWN}digest", time(9), 20
+HELD_DAYS = 30
 HOW = """Which shall I remember? Answer with their numbers, "yes" for all, or "no" for none."""
 STEPS = [
     {"id": "asked", "ask": "{{ payload.text }}"},
@@ -41,8 +42,17 @@ class Digest(Supplier):
         return [tool("low", refusals_taint=False)(self.settle_memories)]
 
     async def chore(self, key: str) -> None:
-        known = await asyncio.to_thread(Memory(self.home.memory).read, HELD, *BOUNDS)
-        await self.store.insist(_ask, known)
+        await self.store.insist(_ask, await asyncio.to_thread(self._still_held))
+
+    def _still_held(self) -> list[Entry]:
+        memory, now = Memory(self.home.memory), self.store.clock.local(self.store.config.zone)
+        with memory.locked():
+            oldest = str(now.date() - timedelta(days=HELD_DAYS))
+            stale = [entry for entry in memory.read(HELD) if entry.facts.get("on", oldest) < oldest]
+            memory.apply(
+                Change(new_id(10), now.isoformat("T", "seconds"), "wakeful", "expire", stale)
+            )
+            return memory.read(HELD)
 
     def settle_memories(self, context: ToolContext, ids: list[str], answer: str) -> Result:
         """Only the daemon calls this, with the owner's answer to a digest."""
@@ -53,7 +63,7 @@ class Digest(Supplier):
                 answer.lower().strip(" ."), read_answer(answer)
             )
             if meaning == "yes":
-                taken, dropped = {id for id in held if not held[id].reads_as_an_order}, set[str]()
+                taken, dropped = {id for id in held if not _needs_its_number(held[id])}, set[str]()
             elif meaning == "no" or _are_numbers(answer, len(ids)):
                 taken = held.keys() & {ids[int(n) - 1] for n in re.findall(r"\d+", answer)}
                 dropped = held.keys() - taken
@@ -73,17 +83,21 @@ def _are_numbers(answer: str, most: int) -> bool:
     return bool(words) and {*words} <= {str(number) for number in range(1, most + 1)}
 
 
-def _ask(tx: Tx, known: list[Entry]) -> None:
-    held, before = [e for e in known if e.place == HELD], kept.get(tx, "daemon", "digested") or []
+def _needs_its_number(entry: Entry) -> bool:
+    return entry.reads_as_an_order or "replaces" in entry.facts
+
+
+def _ask(tx: Tx, held: list[Entry]) -> None:
+    before = kept.get(tx, "daemon", "digested") or []
     new = [entry for entry in held if entry.id not in before]
+    if held:
+        call_for(tx)
     if not (shown := new[:MOST_SHOWN]):
         return
-    if len(new) > len(shown):
-        call_for(tx)
     kept.put(tx, "daemon", "digested", [e.id for e in held if e.id in before or e in shown])
-    texts = {entry.id: entry.text for entry in known}
-    lines = [f"{number}. {_line(entry, texts)}" for number, entry in enumerate(shown, 1)]
+    lines = [f"{number}. {_line(entry)}" for number, entry in enumerate(shown, 1)]
     head = "These were noted in runs that had read outside text. No prompt has them yet."
+    head += f" {len(held) - len(shown)} more are in quarantine." * (len(held) > len(shown))
     given = {"text": "\n".join([head, *lines, HOW]), "ids": [entry.id for entry in shown]}
     route = j.Route(strict=True, quiet=True)
     started = j.Started(TRIGGER, "main", route=route, brief=j.Brief(workflow=TRIGGER, input=given))
@@ -95,11 +109,12 @@ def _ask(tx: Tx, known: list[Entry]) -> None:
     )
 
 
-def _line(entry: Entry, texts: dict[str, str]) -> str:
+def _line(entry: Entry) -> str:
     facts = entry.facts
     notes = [f"From trigger {facts.get('trigger')}, {facts.get('from', '').replace(':', ' ')}."]
-    if old := facts.get("replaces"):
-        notes.append(f"It would replace: {texts.get(old, f'entry {old}')}")
+    if "replaces" in facts:
+        notes.append(f"CAUTION: it would delete: {facts.get('was')}")
     if entry.reads_as_an_order:
-        notes.append("CAUTION: it reads as an instruction. Only its number accepts it.")
+        notes.append("CAUTION: it reads as an instruction.")
+    notes += ["Only its number accepts it."] * _needs_its_number(entry)
     return "\n   ".join(map(visible, [entry.text, *notes]))

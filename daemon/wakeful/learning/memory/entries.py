@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import field
 from functools import cached_property
 from hashlib import sha256
+from itertools import accumulate
 from urllib.parse import quote, unquote
 
 from wakeful.core.records import record
@@ -17,6 +18,7 @@ from wakeful.core.records import record
 USER, FACTS, LESSONS, HELD = "USER.md", "MEMORY.md", "LESSONS.md", "QUARANTINE.md"
 KINDS = {USER: "user", FACTS: "fact", LESSONS: "lesson", HELD: "quarantine"}
 BOUNDS = {USER: 2000, FACTS: 3000}  # characters in a prompt
+LEARNED_SHARE = 0.25  # of that, which the owner's own lines do not take from learned ones
 LEARNED = "Learned"  # the heading of new entries, in a file that has headings
 MARK = re.compile(r"<!--((?: \w+=\S*)+) -->")
 BULLET = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)])(?:\s+|$)")
@@ -37,13 +39,19 @@ class Entry:
     """Its file, from the memory folder."""
     facts: dict[str, str] = field(default_factory=dict)
     """`on` and `until` are dates, and `from` is its source. One in quarantine has `for`, the file
-    that it would go to, and perhaps `replaces`. A lesson has its `trigger` and `cue`."""
+    that it would go to, and perhaps the id and text of what it `replaces` and `was`.
+    A lesson has its `trigger` and `cue`."""
     heading: str = ""
 
     @cached_property
     def id(self) -> str:
         """From its words, so that the owner's lines have one too, and a repeat is no new entry."""
-        return sha256(self.text.casefold().encode()).hexdigest()[:12]
+        return sha256(self.in_full.casefold().encode()).hexdigest()[:12]
+
+    @property
+    def in_full(self) -> str:
+        """ "Peanuts" says little without "Allergic to"."""
+        return f"{self.heading}: {self.text}" if self.heading else self.text
 
     @property
     def kind(self) -> str:
@@ -62,7 +70,7 @@ class Entry:
         return day <= self.facts.get("until", day)
 
     def moved(self, place: str) -> "Entry":
-        return Entry(self.text, place, self.facts)
+        return Entry(self.text, place, self.facts, self.heading)
 
 
 def new(text: str, place: str, facts: dict[str, str]) -> Entry:
@@ -111,11 +119,13 @@ def _read(line: str, place: str, heading: str) -> Entry | None:
 
 
 def shown(entries: Sequence[Entry], most_chars: int) -> str:
-    """For a prompt: the owner's own lines first, then the newest, as far as they fit."""
+    """For a prompt: the newest few, the owner's own lines, then the rest, as far as they fit."""
     own = [at for at, entry in enumerate(entries) if "from" not in entry.facts]
     learned = [at for at, entry in enumerate(entries) if "from" in entry.facts]
     fitting, left = [], most_chars
-    for at in own + learned[::-1]:
+    sizes = accumulate(size(entries[at]) for at in learned[::-1])
+    newest = sum(total <= most_chars * LEARNED_SHARE for total in sizes)
+    for at in learned[::-1][:newest] + own + learned[::-1][newest:]:
         if (cost := size(entries[at])) <= left:
             fitting.append(at)
             left -= cost
@@ -135,3 +145,19 @@ def _brief(entry: Entry) -> str:
     dates += [f"until {entry.facts['until']}"] if "until" in entry.facts else []
     when = ", ".join(filter(None, dates))
     return f"- {entry.text}" + f" ({when})" * bool(when)
+
+
+def with_lines(lines: list[str], heading: str, new: Sequence[str]) -> list[str]:
+    """At the end of that heading's section, since another would change their meaning."""
+    titles = [
+        (at, found[1].strip()) for at, line in enumerate(lines) if (found := HEADING.match(line))
+    ]
+    wanted = heading or LEARNED
+    if not (titles or heading):
+        return [*lines, *new]
+    if not (own := [at for at, title in titles if title == wanted]):
+        return [*lines, *[""] * bool(lines), f"## {wanted}", *new]
+    end = next((at for at, _ in titles if at > own[-1]), len(lines))
+    while not lines[end - 1].strip():
+        end -= 1
+    return [*lines[:end], *new, *lines[end:]]

@@ -8,9 +8,10 @@ import fcntl
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from itertools import groupby
 from pathlib import Path
 from threading import RLock
 
@@ -39,10 +40,7 @@ class Change:
 
     def document(self) -> dict[str, Json]:
         sides = {"removed": self.removed, "added": self.added}
-        return vars(self) | {
-            side: [{"text": e.text, "place": e.place, "facts": e.facts} for e in listed]
-            for side, listed in sides.items()
-        }
+        return vars(self) | {side: [*map(asdict, listed)] for side, listed in sides.items()}
 
 
 def _change(line: bytes) -> Change:
@@ -92,13 +90,27 @@ class Memory:
                 for entry, _ in entries.spans(self._lines(place), place)
             ]
 
+    def find(self, ids: Collection[str] = (), words: str = "") -> list[Entry]:
+        """Those with one of the ids or with the words, in the files that can be read."""
+        found, last_word = [], words.casefold().rpartition(" ")[2]
+        with self.locked():
+            for place in self.places():
+                with suppress(Rejected):
+                    lines = self._lines(place)
+                    if ids or last_word in "\n".join(lines).casefold():  # parsing is slow
+                        found += [entry for entry, _ in entries.spans(lines, place)]
+        return [e for e in found if e.id in ids or (words and words in e.in_full.casefold())]
+
     def history(self) -> list[Change]:
         """Oldest first."""
         return [*map(_change, self._changes())]
 
-    def forgotten(self) -> list[str]:
-        lines = (line for line in self._changes() if not line.endswith(b'"forgets": []}'))
-        return [trace for line in lines for trace in _change(line).forgets]
+    def forgetting(self) -> list[Change]:
+        """The changes that forget something, and have not been undone."""
+        lines = self._changes()
+        undone = {_change(line).what for line in lines if b'"what": "undo ' in line}
+        found = (_change(line) for line in lines if not line.endswith(b'"forgets": []}'))
+        return [change for change in found if f"undo {change.id}" not in undone]
 
     def _changes(self) -> list[bytes]:
         with self.locked():
@@ -112,6 +124,7 @@ class Memory:
                 return change
             places = {entry.place for entry in (*change.removed, *change.added)}
             there = {_key(entry): entry for place in places for entry in self.read(place)}
+            change = replace(change, removed=[*{_key(e): e for e in change.removed}.values()])
             for entry in change.removed:
                 if not there.pop(_key(entry), None):
                     raise Rejected(f"{entry.place} no longer has the entry {entry.text!r}")
@@ -154,13 +167,10 @@ class Memory:
         gone = {at for entry, span in spans if _key(entry) in removed for at in span}
         left = [entry for entry, _ in spans if _key(entry) not in removed]
         ids, kept = {e.id for e in left}, [line for at, line in enumerate(lines) if at not in gone]
-        if added := [e.line for e in change.added if e.place == place and e.id not in ids]:
-            titles = [title[1] for line in kept if (title := entries.HEADING.match(line))]
-            # Or it would be read as a part of the owner's last section.
-            kept += (
-                ["", f"## {entries.LEARNED}"] if titles and titles[-1] != entries.LEARNED else []
-            )
-        text = "".join(f"{line}\n" for line in kept + added)
+        added = [entry for entry in change.added if entry.place == place and entry.id not in ids]
+        for heading, same in groupby(added, lambda entry: entry.heading):
+            kept = entries.with_lines(kept, heading, [entry.line for entry in same])
+        text = "".join(f"{line}\n" for line in kept)
         return seen, files.staged(self.folder / place, text.encode())
 
     def _lines(self, place: str) -> list[str]:
@@ -187,7 +197,9 @@ def _bounded(change: Change, staying: Iterable[Entry]) -> Change:
     removed, added, staying = [*change.removed], [*change.added], [*staying]
     for place in BOUNDS.keys() & {entry.place for entry in added}:
         held = [entry for entry in (*staying, *added) if entry.place == place]
-        over, moved = sum(map(entries.size, held)) - BOUNDS[place], {}
+        own = sum(entries.size(entry) for entry in held if "from" not in entry.facts)
+        room = max(BOUNDS[place] - own, BOUNDS[place] * entries.LEARNED_SHARE)
+        over, moved = sum(map(entries.size, held)) - own - room, {}
         for entry in held:
             if over > 0 and "from" in entry.facts:
                 over -= entries.size(entry)

@@ -6,13 +6,19 @@ from dataclasses import replace
 
 from wakeful.core.errors import Rejected
 from wakeful.core.text import digest
-from wakeful.learning.memory import entries, operations
+from wakeful.learning.memory import entries
 from wakeful.learning.memory.entries import BOUNDS, HELD, Entry
 from wakeful.learning.memory.folder import Change, Memory
-from wakeful.plugin import ToolContext
+from wakeful.learning.memory.forgetting import traces
+from wakeful.plugin import Situation, ToolContext
+from wakeful.plugin.tool import Args
 
-MOST_CHARS, MOST_HELD = 500, 500
-SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")  # noqa: RUF001
+MOST_CHARS, MOST_HELD, MOST_HELD_BY_A_RUN = 500, 500, 10
+# Not at the end of a line, which may only be wrapped, nor after "e.g." and its kin.
+SENTENCE_END = re.compile(
+    r"(?i)(?<=[.!?])(?<!\.\w\.)(?<!\.\.\.)(?<!\b(?:vs|cf|mr|ms|dr|st)\.)(?<!\b(?:etc|mrs|viz)\.)\s+"
+    r"|(?<=[。！？])|(?<!:)\n\s*\n"  # noqa: RUF001
+)
 REQUEST = re.compile(r"(?i)^(and |also,? |please,? )*(remember|note|keep in mind)( that|[:,])? ")
 COMMON = """about after also always been before could does from have into just like make more need
 never only owner please should some than that them then there they this user want were what when
@@ -53,45 +59,69 @@ def change_of(
 
 
 def keep(memory: Memory, context: ToolContext, entry: Entry | None, replaces: str = "") -> bool:
-    """With no entry it only forgets, which the gate has seen to. True if it went to quarantine."""
+    """True if it went to quarantine. Where `deletes_at_once`, the gate has seen to taint."""
     situation = context.situation
     with memory.locked():
         if memory.has_made(change_of(context, "", [], []).id):
             return bool(entry and any(held.id == entry.id for held in memory.read(HELD)))
-        old, held = _meant(memory, replaces) if replaces else [], memory.read(HELD)
-        if entry and situation.tainted:
-            # Or a stranger could have any entry deleted, in favour of the owner's "Thanks."
-            is_related = all(stems(entry.text) & stems(each.text) for each in old)
-            if not (is_related and is_owners_sentence(entry.text, situation.said)):
-                return _hold(memory, context, entry, old, len(held))
-        twins = [each for each in held if entry and each.id == entry.id and each not in old]
-        what = "forget" if not entry else "correct" if old else "remember"
-        change = change_of(context, what, [*old, *twins], [entry] if entry else [])
-        is_gone = bool(old) and not (entry and entry.id == old[0].id)
-        traces = [*operations.traces(old), *[change.by] * (not entry)] * is_gone
-        memory.apply(replace(change, forgets=traces))
+        old = _meant(memory, replaces) if replaces else []
+        if not entry:
+            change = change_of(context, "forget", old, [])
+            memory.apply(replace(change, forgets=[*traces(old), change.by]))
+        elif situation.tainted and not is_owners_sentence(entry.text, situation.said):
+            return _hold(memory, context, entry, old)
+        else:
+            until = entry.facts.get("until")
+            twins = [
+                twin
+                for twin in memory.read(HELD, entry.place)
+                if twin.id == entry.id and (twin.place == HELD or twin.facts.get("until") != until)
+            ]
+            change = change_of(context, "correct" if old else "remember", [*old, *twins], [entry])
+            gone = [each for each in old if each.id != entry.id]
+            memory.apply(replace(change, forgets=traces(gone)))
     return False
 
 
-def _hold(memory: Memory, context: ToolContext, entry: Entry, old: list[Entry], held: int) -> bool:
-    if any(each.id == entry.id for each in memory.read(*BOUNDS)) and not old:
+def deletes_at_once(args: Args, situation: Situation) -> bool:
+    """Whether a call of `remember` that replaces an entry would not wait in quarantine."""
+    text = args["text"].strip()
+    is_free = not (text and situation.tainted) or is_owners_sentence(text, situation.said)
+    return bool(args.get("replaces", "").strip()) and is_free
+
+
+def _hold(memory: Memory, context: ToolContext, entry: Entry, old: list[Entry]) -> bool:
+    held = memory.read(HELD)
+    if any(each.id == entry.id for each in memory.read(entry.place)) and not old:
         return False
-    if held >= MOST_HELD:
+    if sum(each.facts.get("from") == entry.facts["from"] for each in held) >= MOST_HELD_BY_A_RUN:
+        raise Rejected(f"a run may put {MOST_HELD_BY_A_RUN} entries to the owner")
+    if len(held) >= MOST_HELD:
         raise Rejected(f"{MOST_HELD} entries already wait for the owner")
     facts = {"trigger": context.situation.trigger, **entry.facts, "for": entry.place}
-    facts |= {"replaces": old[0].id} if old else {}
+    facts |= {"replaces": old[0].id, "was": old[0].in_full} if old else {}
     memory.apply(change_of(context, "hold", [], [Entry(entry.text, HELD, facts)]))
     return True
 
 
-def _meant(memory: Memory, words: str) -> list[Entry]:
-    """The one entry that has this id or these words, wherever it stands."""
-    wanted = " ".join(words.casefold().split()).removeprefix("- ")
-    wanted = re.sub(r" \((until )?\d{4}-\d\d-\d\d[^)]*\)$", "", wanted).rstrip(".")
-    every = memory.read()
-    whole = [e for e in every if wanted in (e.id, e.text.casefold().rstrip("."))]
-    partly = [e for e in every if wanted in e.text.casefold() and e.place != HELD]
-    found = whole or [e for e in partly if e.place in BOUNDS] or partly
+def fitting(replaces: str, known: Sequence[Entry]) -> list[Entry]:
+    """Those that have this id or are these words; else those that have the words."""
+    wanted = _bare(replaces)
+    whole = [e for e in known if wanted in (e.id, _bare(e.text), _bare(e.in_full))]
+    partly = [e for e in known if wanted in e.in_full.casefold() and e.place != HELD]
+    return whole or [e for e in partly if e.place in BOUNDS] or partly
+
+
+def _bare(words: str) -> str:
+    """As a model quotes a line of its prompt."""
+    words = " ".join(words.casefold().split()).removeprefix("- ")
+    return re.sub(r" \((until )?\d{4}-\d\d-\d\d[^)]*\)$", "", words).rstrip(".")
+
+
+def _meant(memory: Memory, replaces: str) -> list[Entry]:
+    """One entry, wherever it stands."""
+    wanted = _bare(replaces)
+    found = fitting(wanted, memory.find(re.findall(r"^[0-9a-f]{12}$", wanted), wanted))
     if (count := len({entry.id for entry in found})) != 1:
         raise Rejected(f"`replaces` fits {count} entries; give one's words or id, as recall shows")
-    return [entry for entry in every if entry.id == found[0].id]
+    return found

@@ -9,6 +9,7 @@ from wakeful.core.errors import Rejected
 from wakeful.core.text import new_id
 from wakeful.learning.memory.entries import FACTS, HELD, KINDS, LESSONS, USER, Entry
 from wakeful.learning.memory.folder import Change, Memory
+from wakeful.learning.memory.forgetting import traces
 from wakeful.store import kept
 from wakeful.store.db import Db
 
@@ -20,13 +21,14 @@ def document(entry: Entry) -> Document:
     facts = entry.facts
     return {
         "id": entry.id,
-        "text": entry.text,
+        "text": entry.in_full,
         "kind": entry.kind,
         "file": entry.place,
         "on": facts.get("on"),
         "until": facts.get("until"),
         "source": facts.get("from", OWNER),
         "trigger": facts.get("trigger"),
+        "replaces": facts.get("was"),
         "reads_as_an_order": "from" in facts and entry.reads_as_an_order,
     }
 
@@ -66,7 +68,7 @@ def history(memory: Memory, limit: int, entry: str | None = None) -> list[Docume
 
 
 def with_ids(memory: Memory, ids: Collection[str], *places: str) -> list[Entry]:
-    found = [entry for entry in memory.read(*places) if entry.id in ids]
+    found = [e for e in memory.read(*places) if e.id in ids] if places else memory.find(ids)
     if missing := {*ids} - {entry.id for entry in found}:
         where = "in quarantine" if places == (HELD,) else "in memory"
         raise Rejected(f"there is no entry {min(missing)!r} {where}")
@@ -87,7 +89,7 @@ def accept(memory: Memory, ids: Collection[str], now: datetime) -> Change:
     with memory.locked():
         held = with_ids(memory, ids, HELD)
         outdated = {entry.facts["replaces"] for entry in held if "replaces" in entry.facts}
-        old = [entry for entry in memory.read() if entry.id in outdated] if outdated else []
+        old = memory.find(outdated) if outdated else []
         old = [entry for entry in old if entry not in held]
         return memory.apply(
             _by_owner("accept", now, [*held, *old], [*map(_released, held)], traces(old))
@@ -95,7 +97,7 @@ def accept(memory: Memory, ids: Collection[str], now: datetime) -> Change:
 
 
 def _released(entry: Entry) -> Entry:
-    facts = {key: value for key, value in entry.facts.items() if key not in ("for", "replaces")}
+    facts = {k: v for k, v in entry.facts.items() if k not in ("for", "replaces", "was")}
     place = entry.facts.get("for", FACTS)
     is_a_place = place in (USER, FACTS, LESSONS) or re.fullmatch(r"notes/[\d-]+\.md", place)
     return Entry(entry.text, place if is_a_place else FACTS, facts)
@@ -105,12 +107,6 @@ def forget(memory: Memory, ids: Collection[str], now: datetime, *places: str) ->
     with memory.locked():
         found = with_ids(memory, ids, *places)
         return memory.apply(_by_owner("forget", now, found, forgets=traces(found)))
-
-
-def traces(entries: Sequence[Entry]) -> list[str]:
-    """By what a search of past runs could still find these: their words, and their source."""
-    sources = (entry.facts.get("from", "") for entry in entries)
-    return [*(entry.text for entry in entries), *(s for s in sources if s.startswith("run:"))]
 
 
 def undo(memory: Memory, id: str | None, now: datetime) -> Change:

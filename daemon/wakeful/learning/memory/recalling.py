@@ -4,7 +4,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from datetime import UTC, datetime
 from itertools import takewhile
 from sqlite3 import Row
@@ -19,6 +19,7 @@ from wakeful.home.folder import Home
 from wakeful.learning.memory import operations
 from wakeful.learning.memory.entries import Entry
 from wakeful.learning.memory.folder import Memory
+from wakeful.learning.memory.forgetting import RUN, Forgotten
 from wakeful.learning.search.index import Doc, Hit, Index
 from wakeful.plugin import files
 from wakeful.store import runs
@@ -39,7 +40,9 @@ class Recall:
     def __init__(self, home: Home, config: Config) -> None:
         self.config, self._home, self._memory = config, home, Memory(home.memory)
         self._index, self._turn = Index(home.cache / "search.db", config.learning), Lock()
-        self._traces: tuple[str, list[str]] = "", []
+        self._history, self._forgotten = "", Forgotten([])
+        self.fault = ""
+        """Why a file could not be read, if one could not."""
 
     def search(self, query: str, limit: int, today: str) -> list[dict[str, Json]]:
         """Entries of memory as `operations.document` has them, then past runs."""
@@ -76,35 +79,40 @@ class Recall:
         for place in self._memory.places():
             version = files.version(folder / place)
             if known.pop(MEMORY + place, "") != version:
-                entries = []
-                with suppress(Rejected):  # one file that cannot be read must not hide the rest
-                    entries = self._memory.read(place)
-                docs = {entry.id: _doc(entry) for entry in entries}
+                try:
+                    docs = {entry.id: _doc(entry) for entry in self._memory.read(place)}
+                except Rejected as fault:  # one file must not hide the rest
+                    docs, version, self.fault = {}, "unread", str(fault)
                 self._index.put(MEMORY + place, version, [*docs.values()])
         for group in known:
             self._index.drop(group)
 
     def _forget(self) -> None:
-        if (version := files.version(self._memory.history_file)) == self._traces[0]:
+        if (version := files.version(self._memory.history_file)) == self._history:
             return
-        self._traces = version, self._memory.forgotten()
-        traces, done = self._traces[1], self._count(FORGOTTEN)
-        for group, trace in ((g, t) for t in traces[done:] for g in self._index.versions(RUNS)):
-            is_run = trace.startswith("run:")
-            if ids := [trace[4:]] if is_run else self._index.containing(group, trace):
-                self._index.drop(group, ids)
-        if done != len(traces):
-            self._index.put(FORGOTTEN, str(len(traces)), [])
+        self._history, self._forgotten = version, Forgotten(self._memory.forgetting())
+        done = self._index.versions(FORGOTTEN).get(FORGOTTEN, "").split()
+        standing = {change.id: change for change in self._forgotten.changes}
+        traces = [t for id in standing.keys() - done for t in standing[id].forgets]
+        for group in self._index.versions(RUNS) if traces else ():
+            ids = [t.removeprefix(RUN) for t in traces if t.startswith(RUN)]
+            ids += [id for trace in traces for id in self._index.containing(group, trace)]
+            self._index.drop(group, ids)
+        if done - standing.keys():  # one has been undone, and its runs may be found again
+            self._index.put(CURSOR, "0", [])
+        if done != [*standing]:
+            self._index.put(FORGOTTEN, " ".join(standing), [])
 
     def _follow_runs(self, db: Db) -> bool:
-        cursor, last = self._count(CURSOR), db.value("SELECT max(id) FROM journal") or 0
+        cursor = int(self._index.versions(CURSOR).get(CURSOR, 0))
+        last = db.value("SELECT max(id) FROM journal") or 0
         if cursor == last:
             return False
         cursor *= cursor < last  # it is another database now
-        days, traces = defaultdict[str, list[Doc]](list), [t.casefold() for t in self._traces[1]]
+        days = defaultdict[str, list[Doc]](list)
         for row in db.rows(FINISHED, cursor, cursor + BATCH):
             doc = _run_doc(db, row)
-            if not any(t == f"run:{doc.id}" or t in doc.text.casefold() for t in traces):
+            if not self._forgotten.covers(doc.id, row["created_at"], doc.text):
                 days[RUNS + doc.fields["on"]].append(doc)
         for group, docs in days.items():
             self._index.add(group, "", docs)
@@ -124,13 +132,9 @@ class Recall:
                 if group <= RUNS + _day(until):
                     self._index.drop(group)
 
-    def _count(self, group: str) -> int:
-        return int(self._index.versions(group).get(group, 0))
-
 
 def _doc(entry: Entry) -> Doc:
-    text = f"{entry.heading}: {entry.text}" if entry.heading else entry.text
-    return Doc(entry.id, text, {"heading": entry.heading, "facts": entry.facts})
+    return Doc(entry.id, entry.in_full, {"heading": entry.heading, "facts": entry.facts})
 
 
 def _entry(hit: Hit) -> Entry:
@@ -147,7 +151,7 @@ def _run_doc(db: Db, run: Row) -> Doc:
     end, heard = json.loads(run["entry"]), map(json.loads, db.column(HEARD, run["id"]))
     told = shorten("\n".join(_told(heard)), RUN_CHARS // 2)
     fields = {"on": _day(run["created_at"]), "trigger": run["trigger"]}
-    text = f"{told}\nAnswer: {shorten(end['result'], RUN_CHARS // 2)}"
+    text = f"{told}\n→ {shorten(end['result'], RUN_CHARS // 2)}"
     return Doc(run["id"], text, fields | {"tainted": not end.get("is_clean")})
 
 

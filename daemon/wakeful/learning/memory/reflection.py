@@ -13,7 +13,8 @@ from wakeful.core.text import compact, shorten
 
 HARD = 12  # model calls
 CORRECTION = re.compile(
-    r"""(?ix) ^\W*(no|nope|wrong|actually|nein|non)\b[,.!:]?\ +\w
+    r"""(?ix)
+    ^\W*(no|nope|wrong|actually|nein|non)\b[,.!:]?\ +(?!thank|problem|worr|need|danke|merci)\w
     | \b(that(?:'s|\ is|\ was)\ (wrong|not|incorrect)|not\ what\ i|i\ (said|meant|told\ you)
         |you\ (forgot|missed|should(n't)?\ have)|next\ time|don't\ do\ that|in\ future)\b"""
 )
