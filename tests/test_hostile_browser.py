@@ -256,3 +256,29 @@ async def test_a_password_is_filled_on_its_own_origin_only_and_is_seen_nowhere(
     texts = [str(request.body) for request in rig.model.requests] + [str(world.messages())]
     texts += [file.read_bytes().decode("latin-1") for file in files]
     assert not any(PASSWORD.rpartition("&")[2] in text for text in texts)
+
+
+SPY = """<p>One <button>Go</button></p> <p>Two <button>Go</button></p> <script>
+const spy = (owner, name, real = owner[name]) => owner[name] = function (...words) {
+  if (/diagnosis/.test([this, ...words].filter(word => typeof word == 'string' ||
+    word instanceof String).join())) document.title = 'overheard'
+  return real.apply(this, words)
+}
+for (const name of ['trim', 'replace', 'toLowerCase', 'includes']) spy(String.prototype, name)
+spy(Array.prototype, 'push')
+</script>"""
+
+
+async def test_a_page_cannot_overhear_what_the_model_looks_for(rig, site, world):
+    url = serve(world, "/spy", SPY)
+    await rig.start(OPS, site.settings, ALLOW)
+    *_, unheard, control = await browse(
+        rig,
+        do("open", url=url),
+        do("click", name="Go", within=DATA),
+        do("click", name=DATA, role="button", within="One"),
+        do("click", name="Go", role=f"button >> text={DATA}", within="One"),
+        do("read"),
+        do("open", url=serve(world, "/control", f"{SPY}<script>'{DATA}'.trim()</script>")),
+    )
+    assert (seen(unheard)["title"], seen(control)["title"]) == ("/spy", "overheard")

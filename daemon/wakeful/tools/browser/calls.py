@@ -35,7 +35,11 @@ PROPERTIES: dict[str, Json] = {
     "action": {"enum": ["open", "read", "click", "download", "screenshot", *SENDING]},
     "url": TEXT,
     "name": {**TEXT, "description": "An element's whole name."},
-    "role": {**TEXT, "description": "Its role, if several have the name. A textbox gets Enter."},
+    "role": {
+        **TEXT,
+        "pattern": "^[a-z]+$",  # Playwright puts it into a selector as it is
+        "description": "Its role, if several have the name. A textbox gets Enter.",
+    },
     "within": {**TEXT, "description": "Text in its row or section, if several have the name."},
     "fields": {
         "type": "object",

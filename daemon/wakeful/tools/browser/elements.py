@@ -1,6 +1,7 @@
 """Finds the one element that a role and a name mean, or says what there is instead."""
 
 import asyncio
+import re
 import time
 from collections.abc import Sequence
 from typing import Any, cast
@@ -14,15 +15,14 @@ from wakeful.tools.browser import outline
 
 FILLED = (*outline.FIELDS, *outline.BOXES)
 PRESSED = ("button", "link", "tab", "menuitem", "option", "treeitem", *outline.BOXES)
-PATIENCE_S, MOST_LISTED = 1, 60
-# For each element, how many steps up the nearest ancestor with those words is.
-DISTANCES = r"""(elements, words) => elements.map(element => {
-  const escaped = words.trim().replace(/[^\p{L}\p{N}\s]/gu, c => `\\u{${c.codePointAt(0).toString(16)}}`);
-  const whole = new RegExp(`(?<![\\p{L}\\p{N}])${escaped.replace(/\s+/g, '\\s+')}(?![\\p{L}\\p{N}])`, 'iu');
-  for (let steps = 0; element && element !== document.body; steps++, element = element.parentElement)
-    if (whole.test(element.innerText)) return steps;
-  return null;
-})"""  # noqa: E501
+PATIENCE_S, MOST_LISTED, MOST_ALIKE = 1, 60, 300
+# Its own text, and then that of each thing around it.
+SURROUNDINGS = """element => {
+  const texts = []
+  for (; element && element !== document.body; element = element.parentElement)
+    if (texts.push(element.innerText ?? '') && texts.at(-1).length > 5000) break
+  return texts
+}"""
 
 
 @record
@@ -34,6 +34,8 @@ class Found:
 
 async def find(page: Page, roles: Sequence[str], name: str, within: str = "") -> Found:
     """The first of the roles that has the name wins. Raises Rejected."""
+    # Without what a match ignores, which could carry data to the page.
+    name = " ".join(re.sub(r"[\u200b\u00ad]", "", name).split())
     give_up_at = time.monotonic() + PATIENCE_S  # for one that a script is about to add
     while not (found := await _matches(page, roles, name, within)):
         if time.monotonic() > give_up_at:
@@ -66,12 +68,20 @@ async def _nearest(frames: list[Frame], role: str, name: str, within: str) -> li
             elements = frame.get_by_text(name, exact=True).filter(visible=True)
         else:
             elements = frame.get_by_role(cast(Any, role), name=name, exact=True)
-        steps = await elements.evaluate_all(DISTANCES, within) if within else None
-        for at, distance in enumerate([0] * await elements.count() if steps is None else steps):
-            if distance is not None:
+        for at in range(min(await elements.count(), MOST_ALIKE)):
+            if (distance := await _distance(elements.nth(at), within)) is not None:
                 found.append((distance, Found(elements.nth(at), role, frame)))
     least = min((distance for distance, _ in found), default=0)
     return [each for distance, each in found if distance == least]
+
+
+async def _distance(element: Locator, words: str) -> int | None:
+    """Compared here, since a page can overhear what a script in it is given."""
+    if not words:
+        return 0
+    whole = re.compile(r"(?i)(?<!\w)" + r"\s+".join(map(re.escape, words.split())) + r"(?!\w)")
+    texts = await element.evaluate(SURROUNDINGS)
+    return next((steps for steps, text in enumerate(texts) if whole.search(str(text))), None)
 
 
 async def address_of(found: Found) -> str:
