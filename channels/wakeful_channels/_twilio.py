@@ -68,7 +68,7 @@ def _spellings(url: str) -> set[str]:
 
 
 class Twilio(Channel):
-    account_sid: Annotated[str, Field(pattern=r"^AC\w+$")]
+    account_sid: Annotated[str, Field(pattern=r"^AC[0-9a-zA-Z_]+$")]
     token: Secret
     """The account's auth token, which also signs Twilio's callbacks."""
     from_: Number = Field(alias="from")

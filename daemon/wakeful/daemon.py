@@ -240,6 +240,7 @@ def _look_again(tx: Tx) -> None:
     failover.rehome(tx)
     if tx.config.limits.keep_runs:
         timers.set_by(tx, "chore", "pruning:", tx.now + 60)
+    tx.run("DELETE FROM timers WHERE kind = 'route'")  # a rate limit that still holds sets it again
     for trigger in inbox.backlogs(tx):
         router.route(tx, trigger)
 

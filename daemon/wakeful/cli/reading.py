@@ -47,6 +47,8 @@ def status(home: Home) -> None:
             yield f"{key.replace(':', ' ')}: " + (
                 f"last worked {local_time(at)}" if at else "not used yet"
             )
+        for name in found["paused"]:
+            yield f"trigger {name}: paused; `wakeful resume {name}` has it go on"
         for name, count in found["backlog"].items():
             yield f"trigger {name}: {count} waiting"
         for trouble in found["troubles"]:

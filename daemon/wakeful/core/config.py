@@ -281,7 +281,7 @@ class ToolConfig(Settings):
     command: Annotated[list[Template], Field(min_length=1)] | None = None
     """Run on the host, with the arguments as JSON on its standard input."""
     env: dict[str, str] = {}
-    function: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")] | None = None
+    function: Annotated[str, Field(pattern=r"^[^:/ ]+:[^:./ ]+$")] | None = None
     """"module:name", installed or in the home's tools/ folder."""
     risk: Risk | None = None
     """Default: high."""

@@ -321,10 +321,11 @@ Entry = (
     | Finished
 )
 KINDS: dict[str, type[Entry]] = {kind.__name__.lower(): kind for kind in get_args(Entry)}
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def dump(entry: Entry) -> str:
-    return json.dumps({"type": type(entry).__name__.lower(), **vars(entry)}, separators=(",", ":"))
+    return _encode({"type": type(entry).__name__.lower(), **vars(entry)})
 
 
 def parse(fields: dict[str, Json]) -> Entry:

@@ -39,7 +39,7 @@ class OpenCall:
                 return Call(id=self.original["id"], name=name, args=rest.get("arguments", {}))
         return self.original
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Equal for two calls that would do the same thing."""
         return self.proposed["name"] + json.dumps(self.proposed["args"], sort_keys=True)

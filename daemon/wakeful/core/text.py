@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from hashlib import sha256
 from random import SystemRandom
 
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
 
 def nearest(word: str, known: Iterable[str], list_choices: bool = True) -> str:
     """The end of an error message: the likely spelling, or else a short list of choices."""
@@ -28,7 +30,7 @@ def shorten(text: str, limit: int) -> str:
 
 
 def compact(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return _compact(value)
 
 
 def exact(value: object) -> str:

@@ -11,11 +11,13 @@ from wakeful.core.settings import Expression, Settings, Template
 
 MOST_STEPS = 200
 TYPES = ("string", "number", "integer", "boolean", "array", "object")
+# Not \w, for whose Unicode tables the validator takes 6 MB.
+Id = Annotated[str, StringConstraints(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*$", max_length=64)]
 KEYS_OF = {"tool": {"args"}, "prompt": {"agent", "model", "output", "verify"}, "ask": {"options"}}
 
 
 class Step(Settings):
-    id: Annotated[str, StringConstraints(pattern=r"^[a-zA-Z_]\w{0,63}$")] | None = None
+    id: Id | None = None
     """Later steps see its result as steps.<id>."""
     tool: str | None = None
     args: dict[str, JsonValue] = {}

@@ -120,7 +120,7 @@ def accept(
         first = inbox.waiting_since(tx, name, scope, ripe=False) or tx.now
         at = min(tx.now + delay.total_seconds(), first + DEBOUNCES_AT_MOST * delay.total_seconds())
         timers.set_at(tx, "ripen", json.dumps([name, scope]), at)
-    else:
+    elif sifted.started.thread or not timers.is_set(tx, "route", name):  # else it waits its turn
         router.route(tx, name)
     return None
 

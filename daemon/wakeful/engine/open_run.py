@@ -40,6 +40,7 @@ class OpenRun:
         self._taken: set[int] = set()
         self._asked: set[str] = set()
         self._is_running = self.is_interrupted = False
+        self._stored_totals: object = None
         self._waits: set[asyncio.Timeout] = set()
 
     async def load(self) -> None:
@@ -84,19 +85,28 @@ class OpenRun:
         if self._entries or self._changes:
             await self._store.insist(self._write)
             self._entries, self._changes, self._taken = [], [], set()
-            self._asked, self._is_running = self.state.open_questions, True
+            self._asked = self._asked and self.state.open_questions
+            self._is_running, self._stored_totals = True, self._totals
+
+    @property
+    def _totals(self) -> tuple[int, float, str | None]:
+        total, end = self.state.total, self.state.finished
+        return total.steps, total.usd, end and end.result
 
     def _write(self, tx: Tx) -> None:
         state = self.state
         journal.append(tx, self.id, self._entries)
-        inbox.remove(tx, self._taken)
-        result = state.finished.result if state.finished else None
-        runs.set_totals(tx, self.id, state.total.steps, state.total.usd, result)
+        if self._taken:
+            inbox.remove(tx, self._taken)
+        if self._totals != self._stored_totals:
+            runs.set_totals(tx, self.id, *self._totals)
+        else:
+            tx.tell("moved", self.id)
         if not self._is_running:
             runs.set_status(tx, self.id, "running")
         for change in self._changes:
             change(tx)
-        for question in self._asked - state.open_questions:
+        for question in self._asked and self._asked - state.open_questions:
             questions.close(tx, question, "withdrawn")
 
     def interrupt(self) -> None:

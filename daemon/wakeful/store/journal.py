@@ -18,16 +18,21 @@ ENTRIES = """
 
 
 def append(tx: Tx, run: str, entries: Iterable[j.Entry]) -> None:
+    rows = []
     for entry in entries:
         prefix = None
         if isinstance(entry, j.Opened):
-            fields = json.dumps({"system": entry.system, "tools": entry.tools})
-            prefix, entry = digest(fields), replace(entry, system="", tools=[])
-            tx.run("INSERT OR IGNORE INTO prefixes VALUES (?, ?)", prefix, fields)
+            prefix, entry = _keep_prefix(tx, entry), replace(entry, system="", tools=[])
             sql = "UPDATE runs SET next_context_from = seq WHERE id = ? AND next_context_from > 0"
             tx.run(sql, run)
-        sql = "INSERT INTO journal (run, at, entry, prefix) VALUES (?, ?, ?, ?)"
-        tx.run(sql, run, tx.now, j.dump(entry), prefix)
+        rows.append((run, tx.now, j.dump(entry), prefix))
+    tx.connection.executemany("INSERT INTO journal VALUES (NULL, ?, ?, ?, ?)", rows)
+
+
+def _keep_prefix(tx: Tx, opened: j.Opened) -> str:
+    fields = json.dumps({"system": opened.system, "tools": opened.tools})
+    tx.run("INSERT OR IGNORE INTO prefixes VALUES (?, ?)", id := digest(fields), fields)
+    return id
 
 
 def fields_of(row: Row) -> dict[str, Json]:

@@ -19,6 +19,10 @@ def set_by(tx: Tx, kind: Kind, key: str, at: float) -> None:
         tx.tell("timer", at)
 
 
+def is_set(db: Db, kind: Kind, key: str) -> bool:
+    return db.row("SELECT 1 FROM timers WHERE kind = ? AND key = ?", kind, key) is not None
+
+
 def cancel(tx: Tx, kind: Kind, key: str) -> None:
     tx.run("DELETE FROM timers WHERE kind = ? AND key = ?", kind, key)
 

@@ -29,6 +29,10 @@ class CannotStore(Unavailable):
     """The disk is full or failing. Nothing of the write was kept."""
 
 
+def _is_out_of_room(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in NO_ROOM
+
+
 class Connection(aiosqlite.Connection):
     """aiosqlite makes a hop to its thread for each statement; this makes one for a function."""
 
@@ -87,7 +91,7 @@ class Store:
     async def write(
         self, change: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Return once the change is on disk. It runs in the database's thread."""
+        """Return once the change is on disk. It runs in the database's thread, perhaps twice."""
         done: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._waiting.append((lambda tx: change(tx, *args, **kwargs), done))
         self._work.set()
@@ -125,22 +129,35 @@ class Store:
     def _commit(
         self, changes: list[Write], connection: sqlite3.Connection
     ) -> tuple[list[tuple[Tx | None, Any]], bool]:
-        outcomes: list[tuple[Tx | None, Any]] = []
-        changed_before = connection.total_changes
-        with connection:
-            connection.execute("BEGIN IMMEDIATE")
-            for change in changes:
-                tx = Tx(connection, self.clock.now(), self.config)
-                connection.execute("SAVEPOINT change")
-                try:
+        """Savepoints cost as much as small writes do, so they are used only once one has failed."""
+        changed_before, outcomes = connection.total_changes, list[tuple[Tx | None, Any]]()
+        try:
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                for change in changes:
+                    tx = Tx(connection, self.clock.now(), self.config)
                     outcomes.append((tx, change(tx)))
-                except Exception as error:  # one bad write fails alone, and its caller hears why
-                    if getattr(error, "sqlite_errorcode", 0) & 0xFF in NO_ROOM:
-                        raise
-                    connection.execute("ROLLBACK TO change")
-                    outcomes.append((None, error))
-                connection.execute("RELEASE change")
+        except Exception as error:
+            if _is_out_of_room(error):
+                raise
+            changed_before = connection.total_changes
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                outcomes = [self._alone(change, connection) for change in changes]
         return outcomes, connection.total_changes > changed_before
+
+    def _alone(self, change: Write, connection: sqlite3.Connection) -> tuple[Tx | None, Any]:
+        tx = Tx(connection, self.clock.now(), self.config)
+        connection.execute("SAVEPOINT change")
+        try:
+            outcome: tuple[Tx | None, Any] = tx, change(tx)
+        except Exception as error:  # one bad write fails alone, and its caller hears why
+            if _is_out_of_room(error):
+                raise
+            connection.execute("ROLLBACK TO change")
+            outcome = None, error
+        connection.execute("RELEASE change")
+        return outcome
 
     def _set_full(self, is_full: bool, cause: str) -> None:
         if is_full != self.is_full:
