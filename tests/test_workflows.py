@@ -270,10 +270,9 @@ async def test_the_refund_recipe(rig, other_model, world):
 
     other_model.script = lambda seen: Say(json.dumps({"ok": "late" not in seen.text, "why": "So."}))
     world.answers |= {"/refunds": shop, "/order": order}
-    rig.home.env.write_text(
-        f"SHOP_URL={world.url}\nSHOP_KEY=shop-key\nSHOP_HOOK_SECRET=shop-secret"
-    )
-    recipe = RECIPE.read_text().replace("max_per_day = 10", "max_per_day = 2")
+    rig.home.env.write_text("SHOP_KEY=shop-key\nSHOP_HOOK_SECRET=shop-secret")
+    recipe = RECIPE.read_text().replace("https://shop.example.org", "WORLD")
+    recipe = recipe.replace("max_per_day = 10", "max_per_day = 2")
     await rig.spawn(OPS, recipe[recipe.index("[triggers") :], model=other_model)
 
     await ask_for("small-1")

@@ -194,7 +194,7 @@ class AgentConfig(Settings):
     max_usd: Usd = 1.0
     """Money in a run."""
     private_hosts: list[str] = []
-    """Names, addresses or ranges that `fetch` may reach although they are not public."""
+    """Names, addresses or ranges that `fetch` and the browser may reach, though not public."""
     sandbox: Sandbox = Field(default_factory=Sandbox.model_construct)
     guards: Guards = Field(default_factory=Guards.model_construct)
     reflect: bool = True

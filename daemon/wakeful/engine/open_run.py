@@ -91,7 +91,7 @@ class OpenRun:
     @property
     def _totals(self) -> tuple[int, float, str | None]:
         total, end = self.state.total, self.state.finished
-        return total.steps, total.usd, end and end.result
+        return total.steps, total.usd, end.result if end else None
 
     def _write(self, tx: Tx) -> None:
         state = self.state
