@@ -101,7 +101,7 @@ async def pages(rig, long, old):
         ("the run of 1,000 steps", f"runs/{long}/timeline"),
         ("chat", "threads/dashboard:main"),
         ("triggers", "triggers"),
-        ("messages", "messages?limit=100"),
+        ("messages", "messages?limit=100&prose=true"),
         ("cost", "overview", *(f"cost?by={by}" for by in ("day", "trigger", "model"))),
         ("memory", "memory/history", *(f"memory?kind={kind}" for kind in kinds)),
         ("skills", "skills", "skill-changes"),

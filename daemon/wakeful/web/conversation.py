@@ -10,7 +10,7 @@ from wakeful.store import views
 from wakeful.store.db import Db
 from wakeful.store.views import Document
 from wakeful.store.writer import Store
-from wakeful.web.prose import prose
+from wakeful.web.prose import with_prose
 
 RUNS = 30
 # Its own words are among the messages, with the list of high-risk calls that the daemon adds.
@@ -29,11 +29,8 @@ MESSAGES = """
 
 
 async def conversation(store: Store, thread: str) -> Document:
-    def with_prose(turn: Document) -> Document:
-        return turn | {"prose": prose(turn["text"])} if turn["kind"] == "report" else turn
-
     found = await store.read(_read, thread)
-    turns = await asyncio.to_thread(list, map(with_prose, found["turns"]))
+    turns = await asyncio.to_thread(with_prose, found["turns"])
     return found | {"turns": turns, "agents": list(store.config.agents)}
 
 

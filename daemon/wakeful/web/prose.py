@@ -16,6 +16,11 @@ def prose(markdown: str) -> Json:
     return _parse(markdown) if len(markdown) <= MOST_CHARS else {"tag": "p", "children": [markdown]}
 
 
+def with_prose(messages: list[dict[str, Json]]) -> list[dict[str, Json]]:
+    """Only a report is Markdown."""
+    return [m | {"prose": prose(m["text"])} if m["kind"] == "report" else m for m in messages]
+
+
 @lru_cache(maxsize=128)
 def _parse(markdown: str) -> Json:
     return _tree(SyntaxTreeNode(_PARSER.parse(markdown)))

@@ -44,6 +44,8 @@ class NewAnswer(Settings):
 
 class Latest(Settings):
     limit: Limit = 1000
+    prose: bool = False
+    """Also give each report's Markdown as a tree."""
 
 
 class Talk:
@@ -64,8 +66,11 @@ class Talk:
 
     async def messages(self, request: web.Request) -> web.Response:
         """What was sent to you, newest first."""
-        limit = query(request, Latest).limit
-        return web.json_response(await self._store.read(views.list_messages, limit))
+        asked = query(request, Latest)
+        found = await self._store.read(views.list_messages, asked.limit)
+        return web.json_response(
+            await asyncio.to_thread(_with_prose, found) if asked.prose else found
+        )
 
     async def tell(self, request: web.Request) -> web.Response:
         """Send a message as the owner. Names the run that took it, or gives a command's reply."""
@@ -122,3 +127,9 @@ class Talk:
     def _check_agent(self, name: str) -> None:
         if name not in (agents := self._store.config.agents):
             raise Rejected(f"there is no agent {name!r}{nearest(name, agents)}")
+
+
+def _with_prose(messages: list[views.Document]) -> list[views.Document]:
+    from wakeful.web.prose import with_prose
+
+    return with_prose(messages)

@@ -2,7 +2,7 @@
 
 import { get, path, post } from "../login/api.js";
 import { h } from "./dom.js";
-import { button, empty, heading, prose, runLink, state, time, withCode } from "./parts.js";
+import { button, empty, heading, messageText, runLink, state, time, withCode } from "./parts.js";
 import { questionCards } from "./questions.js";
 import { act } from "./screen.js";
 
@@ -51,6 +51,7 @@ export default function (name) {
           !all.length && empty("chat", "What can it do for you?",
             "Ask a question, give it a task, or have it remind you of something."),
           questionCards(run?.questions ?? []),
+          run?.trouble && h("p.callout.bad.text", withCode(run.trouble)),
           LIVE.includes(run?.status) && progress(run)),
         h("form.field.composer", { onsubmit: act(send) },
           h("textarea", { name: "text", rows: 1, placeholder: "Write a message", "aria-label": "Message", onkeydown }),
@@ -72,11 +73,11 @@ function onkeydown(event) {
 
 const turn = (said) =>
   h(".turn", { class: `from-${said.kind}` },
-    said.prose ? h(".prose", prose(said.prose)) : h("p.text", said.kind === "alert" ? withCode(said.text) : said.text),
+    messageText(said),
     said.run && said.kind !== "owner" && h("p.facts", runLink(said.run, time(said.at))));
 
 const progress = (run) =>
   h(".progress",
-    state(run.status, run.trouble ?? (run.status === "running" ? "Working" : run.standing)),
+    state(run.status, run.status === "running" ? "Working" : run.standing),
     runLink(run.id, "Follow it"),
     button("Stop", () => post(path`runs/${run.id}/stop`), "quiet"));

@@ -2,13 +2,13 @@
 
 import { get } from "../login/api.js";
 import { h } from "./dom.js";
-import { empty, facts, heading, runLink, state, time, withCode } from "./parts.js";
+import { empty, facts, heading, messageText, runLink, state, time } from "./parts.js";
 import { capital } from "./words.js";
 
 const TONES = { alert: "failed", question: "waiting" };
 const FATES = { sent: "sent to", pending: "on its way to", failed: "could not be sent to", dropped: "not sent to" };
 
-const message = ({ id, run, kind, text, created_at, channels }) =>
+const message = ({ id, run, kind, text, prose, created_at, channels }) =>
   h("li.item", { key: id },
     facts(
       state(TONES[kind], capital(kind)),
@@ -16,11 +16,11 @@ const message = ({ id, run, kind, text, created_at, channels }) =>
       run && runLink(run),
       ...Object.entries(channels).map(([channel, fate]) => `${FATES[fate] ?? fate} ${channel}`),
     ),
-    h("p.text", kind === "alert" ? withCode(text) : text));
+    messageText({ kind, text, prose }));
 
 export default () => ({
   title: "Messages",
-  load: () => get("messages", { limit: 100 }),
+  load: () => get("messages", { limit: 100, prose: true }),
   view: (messages) => [
     heading("Messages", "The latest reports, questions and alerts."),
     messages.length

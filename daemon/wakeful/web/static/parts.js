@@ -65,3 +65,8 @@ export function prose(node) {
   if (/^h\d$/.test(node.tag)) return h("p", h("strong", children));
   return TAGS.test(node.tag) ? h(node.tag, { start: node.start }, children) : children;
 }
+
+export const messageText = (message) =>
+  message.prose
+    ? h(".prose", prose(message.prose))
+    : h("p.text", message.kind === "alert" ? withCode(message.text) : message.text);
