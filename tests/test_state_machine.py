@@ -31,7 +31,7 @@ from wakeful.core.decide import (
 from wakeful.core.folding import apply, fold
 
 RISKS = {"look": "low", "save": "medium", "pay": "high", "burn": "high"}
-AGENT = AgentConfig(max_steps=5, max_usd=0.05)
+AGENT = AgentConfig(max_steps=3, max_usd=0.04)
 SMALL, SMALL_PER_DAY = 1, 1
 RULES = [
     Rule(tool="burn", then="deny"),
@@ -50,7 +50,9 @@ steps = st.one_of(
     st.just({"tool": "pay", "for_each": "[1, 100]", "args": {"amount": "{{ item }}"}}),
     st.just({"prompt": "Well?"}),
 )
-keys = st.sampled_from([{}, {}, {}, {"may_fail": True}, {"when": "false"}, {"expect": "false"}])
+keys = st.sampled_from(
+    [{}, {}, {}, {"may_fail": True}, {"when": "false"}, *[{"expect": "false"}] * 2]
+)
 workflows = st.fixed_dictionaries(
     {
         "steps": st.lists(
