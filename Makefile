@@ -3,7 +3,7 @@ BIN := .venv/bin
 WAKEFUL_HOME ?= $(HOME)/.wakeful
 export WAKEFUL_HOME
 
-.PHONY: run test lint bench soak
+.PHONY: run test lint bench bench-features soak ready
 
 run: .venv/run
 	@$(BIN)/python -m compileall -q daemon triggers channels
@@ -11,9 +11,7 @@ run: .venv/run
 	@$(BIN)/wakeful check
 	@exec $(BIN)/wakeful serve
 
-test: lint
-	tests/install-servers
-	$(BIN)/python -m compileall -q daemon triggers channels
+test: lint ready
 	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/test
@@ -22,19 +20,19 @@ lint: .venv/test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/test
-	tests/install-servers
-	$(BIN)/python -m compileall -q daemon triggers channels
-	$(BIN)/python -m benchmarks.daemon
-	$(BIN)/python -m benchmarks.triggers
-	$(BIN)/python -m benchmarks.retrieval
-	$(BIN)/python -m benchmarks.dashboard
+bench: ready
 	$(BIN)/python -m benchmarks.peers
 
-soak: .venv/test
+bench-features: ready
+	for each in daemon triggers workflows skills retrieval dashboard operating; do \
+	  $(BIN)/python -m benchmarks.$$each || exit; done
+
+soak: ready
+	$(BIN)/python -m tests.soak $(SOAK)
+
+ready: .venv/test
 	tests/install-servers
 	$(BIN)/python -m compileall -q daemon triggers channels
-	$(BIN)/python -m tests.soak $(SOAK)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "wakeful needs Python 3.11 or later: make PYTHON=python3.11")'

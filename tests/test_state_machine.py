@@ -303,6 +303,10 @@ class Life(RuleBasedStateMachine):
         assert self.steps + bool(request) <= AGENT.max_steps
 
     @invariant()
+    def an_agent_that_takes_over_cannot_pay_again_unasked(self):
+        assert self.run.flow or self.paid_by_steps <= self.run.unsure
+
+    @invariant()
     def taint_stays(self):
         assert self.run.context.tainted == self.is_tainted
 

@@ -147,7 +147,7 @@ def add(home: Home, run: str, name: str | None, should: str | None, hide: tuple[
     from wakeful.evals import adding, recording, scenes
     from wakeful.evals.redaction import Redactor
     from wakeful.home.loading import load
-    from wakeful.plugin.files import write_whole
+    from wakeful.store.files import write_whole
 
     recorded, config = client.read(home, recording.load, run), load(home)
     if not re.fullmatch(r"\w[\w-]{0,63}", name := name or run):

@@ -285,7 +285,7 @@ def _take_result(run: Run, call: OpenCall, result: j.Returned) -> None:
         run.context.done.append(f"- {call.label}: {result.outcome}")
     if result.outcome == "unknown":
         run.unsure.add(call.key)
-    elif result.outcome == "ok" and run.unsure:
+    elif result.outcome == "ok" and call.intent and run.unsure:  # not a result that is replayed
         run.unsure.discard(call.key)
     if not (run.open_calls or run.flow):
         results = [(c, c.result) for c in run.calls.values() if c.result]

@@ -15,7 +15,7 @@ from wakeful.evals.quoting import quoted
 from wakeful.home.folder import Home
 from wakeful.home.loading import read_toml
 from wakeful.home.variables import read_text
-from wakeful.plugin import files
+from wakeful.store import files
 
 BOM = "\ufeff"
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from fnmatch import filter as matching
 from functools import cache
 from importlib.metadata import EntryPoints, distribution, entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -85,6 +86,8 @@ def load_and_try(home: Home) -> Config:
 
     config, place = load(home), ""
     try:
+        if config.browser.model_fields_set and not find_spec("playwright"):
+            raise ConfigError("browser: run pip install '.[browser]' in wakeful's folder")
         Toolbox(config, home.path)
         for name, model in config.models.items():
             if model.provider != "local":

@@ -17,7 +17,7 @@ from tempfile import SpooledTemporaryFile, TemporaryDirectory
 from wakeful.core.errors import ConfigError, Fatal
 from wakeful.home.folder import Home
 from wakeful.learning.memory.folder import Memory
-from wakeful.plugin.files import sync_folder
+from wakeful.store.files import sync_folder
 
 MANIFEST, FORMAT = "wakeful-backup.json", 1
 LOCK, STAGING, REPLACED = "daemon.lock", ".restoring-", "replaced-"

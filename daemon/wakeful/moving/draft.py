@@ -16,7 +16,7 @@ from wakeful.home.folder import Home
 from wakeful.home.loading import load
 from wakeful.home.variables import read_text
 from wakeful.moving.belongings import variables_in
-from wakeful.plugin import files
+from wakeful.store import files
 
 
 def literal(text: str) -> str:

@@ -19,9 +19,9 @@ from wakeful.core.config import Config
 from wakeful.core.errors import Fatal
 from wakeful.home.folder import Home
 from wakeful.moving.backup import FORMAT, LOCK, MANIFEST, REPLACED, STAGING, belongs
-from wakeful.plugin.files import sync_folder
 from wakeful.store import held
 from wakeful.store.db import Tx, connect
+from wakeful.store.files import sync_folder
 
 DAMAGE = (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError, ArithmeticError)
 

@@ -20,7 +20,7 @@ from wakeful.core.errors import Rejected
 from wakeful.core.records import record
 from wakeful.learning.memory import entries
 from wakeful.learning.memory.entries import BOUNDS, KINDS, Entry
-from wakeful.plugin import files
+from wakeful.store import files
 
 MOST_BYTES = 20 * 2**20  # in one file
 RECENT_BYTES = 2**20  # of the history, in which a change that is made again is looked for

@@ -21,9 +21,9 @@ from wakeful.learning.memory.digest import call_for
 from wakeful.learning.memory.entries import LESSONS, Entry
 from wakeful.learning.memory.operations import tally
 from wakeful.learning.memory.reflection import Account
-from wakeful.plugin import Result, Tool, ToolContext, files, tool
+from wakeful.plugin import Result, Tool, ToolContext, tool
 from wakeful.plugin.tool import Change
-from wakeful.store import inbox, journal, kept
+from wakeful.store import files, inbox, journal, kept
 from wakeful.store.db import Db, Tx
 
 MOST_GIVEN, MOST_LESSONS = 3, 200

@@ -21,8 +21,7 @@ from wakeful.learning.memory.entries import Entry
 from wakeful.learning.memory.folder import Memory
 from wakeful.learning.memory.forgetting import RUN, Forgotten
 from wakeful.learning.search.index import Doc, Hit, Index
-from wakeful.plugin import files
-from wakeful.store import runs
+from wakeful.store import files, runs
 from wakeful.store.db import Db, connect
 
 MEMORY, RUNS = "memory/", "runs/"

@@ -19,8 +19,9 @@ from wakeful.engine.supply import Supplier
 from wakeful.learning.memory import digest, entries, keeping
 from wakeful.learning.memory.entries import BOUNDS, FACTS, KINDS, USER, Entry
 from wakeful.learning.memory.folder import Memory
-from wakeful.plugin import Result, Situation, Tool, ToolContext, files, tool
+from wakeful.plugin import Result, Situation, Tool, ToolContext, tool
 from wakeful.plugin.tool import Args, Change
+from wakeful.store import files
 from wakeful.store.db import Tx
 
 if TYPE_CHECKING:

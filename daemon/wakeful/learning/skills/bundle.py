@@ -13,7 +13,7 @@ from wakeful.core.text import digest
 from wakeful.learning.skills import format
 from wakeful.learning.skills.format import MAIN, Text
 from wakeful.plugin import workspace
-from wakeful.plugin.files import sync_folder
+from wakeful.store.files import sync_folder
 
 MOST_FILES, MOST_BYTES, MOST_DEPTH = 1000, 50 * 2**20, 6
 LITTER = (".git", "__pycache__", "node_modules", ".venv", ".DS_Store")

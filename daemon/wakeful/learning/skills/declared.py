@@ -15,7 +15,7 @@ from wakeful.core.text import digest
 from wakeful.learning.skills import bundle, format
 from wakeful.learning.skills.library import Found, Library, Skill
 from wakeful.plugin import workspace
-from wakeful.plugin.files import write_whole
+from wakeful.store.files import write_whole
 from wakeful.tools import schemas
 
 PREFIX = "skill__"

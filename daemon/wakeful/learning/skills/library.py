@@ -22,7 +22,7 @@ from wakeful.learning.skills import bundle, format
 from wakeful.learning.skills.bundle import Bundle
 from wakeful.learning.skills.format import MAIN, Text
 from wakeful.plugin import workspace
-from wakeful.plugin.files import sync_folder, write_whole
+from wakeful.store.files import sync_folder, write_whole
 from wakeful.tools.mounts import HISTORY
 
 SHIPPED = Path(__file__).with_name("shipped")

@@ -27,9 +27,9 @@ from wakeful.learning import own_runs
 from wakeful.learning.workflows import proving, shelf
 from wakeful.learning.workflows.deriving import Draft
 from wakeful.learning.workflows.samples import Sample
-from wakeful.plugin import Result, Tool, ToolContext, files, tool
+from wakeful.plugin import Result, Tool, ToolContext, tool
 from wakeful.plugin.tool import Change
-from wakeful.store import inbox, kept, runs
+from wakeful.store import files, inbox, kept, runs
 from wakeful.store.db import Db, Tx
 
 ALIKE, LOOKED_AT = 3, 8  # runs
