@@ -74,7 +74,8 @@ class Model(OpenAIStandIn):
             if self.has_faults and self.random.random() < FAULT_SHARE:
                 action = self._spoil(action)
         usd = seen.tokens * USD_PER_INPUT + seen.max_tokens * USD_PER_OUTPUT
-        self.record.requests.append(Request(n, self._day(seen), usd * (type(action) is not Fail)))
+        usd *= not isinstance(action, Fail)
+        self.record.requests.append(Request(n, self._day(seen), usd, "revise_memory" in seen.tools))
         return action
 
     def _act(self, seen, n, numbers):

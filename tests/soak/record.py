@@ -25,6 +25,7 @@ class Request:
     event: int | None
     day: str | None
     usd: float
+    tidies_memory: bool
 
 
 @dataclass

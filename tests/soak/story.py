@@ -212,11 +212,14 @@ class Soak:
             await self.rig.settled()
 
     async def _rest(self):
-        """Days pass with no event. In the first of them it may still look back on its runs."""
+        """Days pass with no event. In the first of them it may still look back on its runs.
+
+        Its tidying of memory waits for a quiet moment, which may come on either day.
+        """
         for _ in ("looking back", "idle"):
             before = len(self.record.requests)
             for seconds in (3600, DAY_S, 3600):
                 self.clock.advance(seconds)
                 await asyncio.sleep(0.3)
             await self._settle()
-        self.record.idle_requests = len(self.record.requests) - before
+        self.record.idle_requests = sum(not r.tidies_memory for r in self.record.requests[before:])
