@@ -124,20 +124,22 @@ async def commands(rig):
 
 
 async def in_chromium(rig, long):
-    """From loading the address afresh until the frame after the one that has the whole run."""
-    painted = """() => new Promise(done => {
-        const check = () => document.querySelector(".moment.done")
+    """From loading the address afresh until the frame after the one that has an element."""
+    painted = """selector => new Promise(done => {
+        const check = () => document.querySelector(selector)
             ? requestAnimationFrame(() => done(performance.now())) : requestAnimationFrame(check);
         check();
     })"""
     async with async_playwright() as playwright:
-        page, times = await (await start_chromium(playwright)).new_page(), []
+        page = await (await start_chromium(playwright)).new_page()
         await log_in(rig, page)
-        for _ in range(REPEATS):
-            await page.goto("about:blank")
-            await page.goto(f"{rig.url}/#/run/{long}", wait_until="commit")
-            times.append(await page.evaluate(painted))
-        report("the run of 1,000 steps, on the screen in Chromium", times, "ms")
+        for what, selector in (("its first screen", ".moment"), ("all of it", ".moment.done")):
+            times = []
+            for _ in range(REPEATS):
+                await page.goto("about:blank")
+                await page.goto(f"{rig.url}/#/run/{long}", wait_until="commit")
+                times.append(await page.evaluate(painted, selector))
+            report(f"the run of 1,000 steps in Chromium, {what}", times, "ms")
 
 
 async def main():

@@ -4,6 +4,7 @@ import { get, path, post } from "../login/api.js";
 import { h } from "./dom.js";
 import { button, facts, figure, heading, prose, runLink, runList, section, state, withCode } from "./parts.js";
 import { questionCards } from "./questions.js";
+import { redraw } from "./screen.js";
 import { dollars, minute, number, percent, second, span, sum } from "./words.js";
 
 const LIVE = ["queued", "running", "waiting"];
@@ -11,7 +12,8 @@ const GROUP = 40; // the browser lays out only the groups that are on the screen
 
 export default function (id) {
   const moments = new Map();
-  const items = new Map();
+  const items = new WeakMap();
+  let isOpen = false;
   let after = 0;
   let taint;
 
@@ -19,7 +21,6 @@ export default function (id) {
     if (moment.tainted) taint ??= moment.n;
     if (!moment.head && moment.n !== taint) return;
     moments.set(moment.n, moment);
-    items.set(moment.n, item(moment, moment.n === taint, showWhole));
   }
 
   async function showWhole(n) {
@@ -27,7 +28,8 @@ export default function (id) {
   }
 
   function timeline() {
-    const all = [...items.values()];
+    const itemOf = (moment) => items.get(moment) ?? items.set(moment, item(moment, moment.n === taint, showWhole)).get(moment);
+    const all = [...moments.values()].slice(0, isOpen ? Infinity : GROUP).map(itemOf);
     const group = (_, at) => h(".group", { key: at }, all.slice(at * GROUP, (at + 1) * GROUP));
     return h(".timeline", { role: "list" }, Array.from({ length: Math.ceil(all.length / GROUP) }, group));
   }
@@ -47,6 +49,11 @@ export default function (id) {
       run.children.length > 0 && section("Children", null, runList(run.children)),
       section("Timeline", null, timeline()),
     ],
+    shown() {
+      if (isOpen) return;
+      isOpen = true; // the first group is painted before the others are built
+      if (moments.size > GROUP) requestAnimationFrame(() => setTimeout(redraw));
+    },
   };
 }
 
@@ -85,12 +92,14 @@ function tone({ type, source, outcome = "ok", status }) {
   return status ?? "";
 }
 
+const showDate = ({ target }) => (target.title = minute(target.dateTime));
+
 function item(moment, taints, showWhole) {
   const isData = ["returned", "landed"].includes(moment.type);
   const part = ([label, text]) => (label ? [h("p.label", label.replace(/:$/, "")), h("pre", text)] : h("p.text", text));
   const took = isData && moment.seconds >= 0.05 && span(moment.seconds);
   return h(".moment", { key: moment.n, role: "listitem", class: tone(moment) },
-    h("time", { datetime: moment.at, title: minute(moment.at) }, second(moment.at)),
+    h("time", { datetime: moment.at, onpointerenter: showDate }, second(moment.at)),
     h(".what",
       h(".head",
         h("strong", moment.child ? runLink(moment.child, moment.head) : moment.head || "Its conversation came along"),
