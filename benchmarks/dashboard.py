@@ -124,11 +124,11 @@ async def commands(rig):
 
 
 async def in_chromium(rig, long):
-    """From loading the address afresh until the frame after the one that has an element."""
-    painted = """selector => new Promise(done => {
-        const check = () => document.querySelector(selector)
-            ? requestAnimationFrame(() => done(performance.now())) : requestAnimationFrame(check);
-        check();
+    """From loading the address afresh until the frame in which an element has been laid out."""
+    laid_out = """selector => new Promise(done => {
+        const check = () => document.querySelector(selector)?.offsetHeight
+            ? done(performance.now()) : requestAnimationFrame(check);
+        requestAnimationFrame(check);
     })"""
     async with async_playwright() as playwright:
         page = await (await start_chromium(playwright)).new_page()
@@ -138,7 +138,7 @@ async def in_chromium(rig, long):
             for _ in range(REPEATS):
                 await page.goto("about:blank")
                 await page.goto(f"{rig.url}/#/run/{long}", wait_until="commit")
-                times.append(await page.evaluate(painted, selector))
+                times.append(await page.evaluate(laid_out, selector))
             report(f"the run of 1,000 steps in Chromium, {what}", times, "ms")
 
 
