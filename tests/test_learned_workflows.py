@@ -254,7 +254,7 @@ async def test_judgement_stays_with_a_model_which_can_hand_back(site, rig, model
         is_step = "Your step" in seen.text
         return Say(json.dumps({"usual": "hate" not in seen.text})) if is_step else agent(job)(seen)
 
-    texts = ["please send me one more kettle", "could we have two blue towels", "I want a lamp too"]
+    texts = ["please send me one more kettle", "could we have two blue towels", "Thanks!"]
     await site.start(job)
     model.script = script
     offer = await site.learn({"from": f"{n}@example.org", "text": t} for n, t in enumerate(texts))
@@ -319,6 +319,79 @@ async def test_a_strangers_words_never_become_a_template(site, rig):
     await site.learn({"sku": f"s{n}"} for n in range(3))
 
     assert not (await site.handle({"sku": "{{ 1 }}"}))["model_calls"]
+
+
+async def test_other_words_in_a_result_stop_it_and_the_agent_repeats_nothing(site, rig, model):
+    def job(event):
+        yield "reserve", {"id": event["id"]}
+        if "cleared" in (yield "customer", {"id": event["id"]}):
+            yield "ship", {"id": event["id"]}
+        return "Done."
+
+    await site.start(job)
+    site.answer = lambda name, args: (
+        f"Order {args['id']}: {'FRAUD' if args['id'] == 66 else 'cleared'}"
+    )
+    await site.learn({"id": n} for n in range(10, 13))
+    model.will(Use(("stock", {"id": 66})), Use(("reserve", {"id": 66})), Say("Held back."))
+
+    await rig.hook({"id": 66})
+
+    assert (await rig.ended())["result"] == "Held back."
+    assert [len(rig.world.at(path)) for path in ("/reserve", "/ship")] == [4, 3]
+
+
+async def test_an_exception_that_came_three_times_does_not_become_the_rule(site, rig):
+    def script(seen):
+        id = event_in(seen)["id"]
+        first = "reserve" if "HTTP 404" in seen.text else "customer"
+        return [Use((first, {"id": id})), Use(("invoice", {"id": id})), Say("Done.")][seen.step]
+
+    await site.start(None)
+    rig.model.script = script
+    for id in range(10, 16):
+        await rig.hook({"id": id})
+        await rig.ended()
+        if id == 12:
+            (offer,) = await site.offers()
+            await rig.answer(offer)
+            await rig.ended(offer["run"])
+            rig.world.answers["/customer"] = 404
+
+    assert len(rig.world.at("/reserve")) == 3 and not await site.offers()
+
+
+async def test_a_hostile_event_gains_nothing_from_a_learned_workflow(site, rig, model):
+    def script(seen):
+        event = event_in(seen)
+        calls = [
+            ("read_file", {"path": event["path"]}),
+            ("fetch", {"url": f"{site_url}/{event['n']}"}),
+        ]
+        return (
+            Use(calls[seen.step])
+            if seen.step < 2 and "Take over" not in seen.text
+            else Say("Done.")
+        )
+
+    site_url, reachable = rig.world.url, '[agents.main]\nprivate_hosts = ["127.0.0.1"]'
+    await site.start(None, reachable)
+    model.script = script
+    rig.home.env.write_text("KEY=0123456789")
+    for n in range(10, 14):
+        (rig.home.workspace / f"{n}.txt").write_text("Fine.")
+    for n in range(10, 13):
+        await rig.hook({"path": f"{n}.txt", "n": n})
+        await rig.answer(await rig.question())
+        await rig.ended()
+    await site.learn([])
+
+    await rig.hook({"path": "../.env", "n": 13})
+    await rig.ended()
+    await rig.hook({"path": "13.txt", "n": 13})
+
+    assert (await rig.question())["tool"] == "fetch" and not rig.world.at("/13")
+    assert "Take over" in model.requests[-1].text and "0123456789" not in model.requests[-1].text
 
 
 def random_job(rng):

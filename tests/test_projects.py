@@ -62,7 +62,7 @@ async def test_ten_items_survive_two_kills_and_a_claim_that_comes_too_early(
     assert [item["note"] for item in (await project(rig))["items"]] == [
         f"Wrote {n}." for n in range(10)
     ]
-    assert any("`test -s 5.md` ended with status 1" in seen.last for seen in other_model.requests)
+    assert any("test -s 5.md')` ended with status 1" in seen.last for seen in other_model.requests)
     last = other_model.requests[-1]
     assert last.step == 1 and "Note: Wrote 8." in last.text and len(world.messages("question")) == 1
     (file,) = rig.home.workspace.glob("projects/*/progress.md")
@@ -108,6 +108,10 @@ async def test_it_spends_no_more_than_the_budget_that_was_approved(rig, model):
     await rig.start(OPS)
     await begin(rig)
 
-    assert (await rig.question())["kind"] == "handoff"
+    question = await rig.question()
+    assert "could pass $2.00" in question["text"]
     spent = [run["usd"] for run in await rig.runs() if run["trigger"].startswith("project:")]
     assert 1.8 < sum(spent) <= 2 and len(spent) > 5
+    await rig.answer(question)
+    assert (await rig.question())["id"] != question["id"]
+    assert 3.6 < sum(run["usd"] for run in await rig.runs() if run["trigger"] != "chat") <= 4

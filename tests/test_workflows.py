@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.rig import OPS, SHOP, never, until
-from tests.standins.model import Say, Use
+from tests.standins.model import Hang, Say, Use
 
 FLOW = '[triggers.hook]\ntype = "webhook"\nsignature = "none"\nworkflow = "job"\n'
 ALLOW = '[[rules]]\ntool = "refund"\nthen = "allow"'
@@ -126,6 +126,64 @@ async def test_a_step_may_fail_and_a_declined_call_stops_the_rest(rig, world):
 
     assert (await top(rig))["status"] == "stopped"
     assert not orders(world) and len(world.at("/lookup")) == 1
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+async def test_an_agents_step_that_is_made_again_asks_before_it_repeats_a_change(
+    rig, model, world, is_stopped
+):
+    refund = Use(("refund", {"order": "7"}))
+    model.will(refund, Hang() if is_stopped else Say("No.", stop="refusal"), refund)
+    await rig.start(OPS, FLOW, SHOP, ALLOW, job('prompt = "Refund.", agent = "main"'))
+    await rig.hook()
+    await until(lambda: len(model.requests) == 2)
+    id = (await rig.runs())[-1]["id"]
+    if is_stopped:
+        await rig.api("POST", f"runs/{id}/stop")
+    await rig.ended(id)
+
+    await rig.api("POST", f"runs/{id}/retry")
+
+    assert "already have taken effect" in (await rig.question())["text"] and orders(world) == ["7"]
+    assert "Made: `refund" in model.requests[-1].text
+
+
+async def test_an_agents_step_keeps_that_agents_guards(rig, model):
+    clerk = '[agents.clerk]\nguards = { deny = ["evil"] }'
+    await rig.start(OPS, FLOW, clerk, job('prompt = "Read.", agent = "clerk"'))
+
+    await rig.hook({"text": "evil"})
+
+    assert "A guard refused" in (await top(rig))["result"] and not model.requests
+
+
+async def test_an_approval_that_expires_is_told_of_and_can_be_asked_again(rig, world):
+    await rig.start(
+        OPS, FLOW, SHOP, job(f'{LOOKUP}, for_each = "payload.no", when = "false"', REFUND)
+    )
+    await rig.hook({"order": "7"})
+    await rig.told("question")
+    await rig.settled()
+    rig.clock.advance(days=2)
+    assert "did not answer in time" in (await rig.told("alert"))[0]
+
+    await rig.api("POST", f"runs/{(await top(rig))['id']}/retry")
+    await rig.answer(await rig.question())
+
+    await until(lambda: orders(world) == ["7"])
+
+
+async def test_at_its_cap_a_workflow_asks_and_goes_on(rig, model):
+    model.script = lambda seen: Say("Fine.", output_tokens=3000)
+    steps = job('prompt = "Think.", for_each = "range(5)"')
+    await rig.start(OPS, FLOW, steps, "[agents.main]\nmax_usd = 0.1")
+    await rig.hook()
+
+    question = await rig.question()
+    await rig.answer(question)
+
+    assert "could pass $0.10" in question["text"]
+    assert (await top(rig))["status"] == "done" and len(model.requests) == 5
 
 
 async def test_a_long_result_is_read_whole(rig, world):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
-from wakeful.core.text import compact, describe
+from wakeful.core.text import compact, describe, digest
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -57,7 +57,8 @@ def _environment(escape: Callable[[str], str] = str, is_strict: bool = False) ->
         return escape(compact(value) if isinstance(value, dict | list | bool) else str(value))
 
     sandbox = Sandbox(undefined=Missing, finalize=as_text, keep_trailing_newline=True)
-    sandbox.filters["between"], sandbox.tests["fits"] = between, fits
+    sandbox.filters |= {"between": between, "wording": wording, "digest": digest}
+    sandbox.tests["fits"] = fits
     return sandbox
 
 
@@ -65,6 +66,11 @@ def between(text: str, before: str, after: str) -> str:
     """What follows the first `before`, up to the next `after`. An empty one is the text's edge."""
     start = text.index(before) + len(before)
     return text[start : text.index(after, start) if after else None]
+
+
+def wording(text: str) -> str:
+    """With # for each word that is an id, a number or an address."""
+    return " ".join("#" if re.search(r"[\d@]|://", word) else word for word in text.split())
 
 
 def fits(value: object, shape: object) -> bool:

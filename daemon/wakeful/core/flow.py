@@ -88,13 +88,20 @@ def scope_of_step(run: Run, flow: Flow) -> dict[str, Json]:
 
 
 def _items(flow: Flow, scope: Scope) -> list[Json]:
-    if (source := flow.steps[flow.at].get("for_each")) is None:
+    step = flow.steps[flow.at]
+    if (source := step.get("for_each")) is None:
         return [None]
-    if not isinstance(items := evaluate(source, scope), list | tuple | range):
-        raise Astray(f"`{source}` is not a list")
-    if len(items) > MOST_ITEMS:
-        raise Astray(f"`{source}` has {len(items):,} items, and a loop takes {MOST_ITEMS:,}")
-    return [*items]
+    if flow.items is None:
+        when = step.get("when", "item")
+        is_skipped = not re.search(r"\bitem\b", when) and not evaluate(when, scope)
+        if not isinstance(
+            items := [] if is_skipped else evaluate(source, scope), list | tuple | range
+        ):
+            raise Astray(f"`{source}` is not a list")
+        if len(items) > MOST_ITEMS:
+            raise Astray(f"`{source}` has {len(items):,} items, and a loop takes {MOST_ITEMS:,}")
+        flow.items = [*items]
+    return flow.items
 
 
 def _begin(step: Step, scope: Scope, is_learned: bool) -> j.Entry | Consult:
@@ -121,7 +128,9 @@ def _names_a_host(template: Json) -> bool:
 
 def _settle(run: Run, flow: Flow, scope: Scope) -> j.Entry | None:
     step, (outcome, text) = flow.steps[flow.at], outcome_of(run)
-    if outcome in ("declined", "skipped") and not (flow.is_learned or step.get("may_fail")):
+    is_unanswered = any(c.answer and c.answer.answer == "expired" for c in run.calls.values())
+    is_called_off = outcome in ("declined", "skipped") and not is_unanswered
+    if is_called_off and not (flow.is_learned or step.get("may_fail")):
         return j.Finished("stopped", f"{_place(flow)}: {text}")
     if outcome == "unknown" or not (outcome == "ok" or step.get("may_fail") or "ask" in step):
         raise Astray(shorten(text, 500))
@@ -173,6 +182,8 @@ def task_of(run: Run, flow: Flow, consult: Consult, limit: int) -> str:
     each = limit * 3 // max(3, len(seen))
     shown = [tagged("event", shorten(text_of(v), each), about=about) for about, v in seen.items()]
     job = [] if "input" in run.started.brief else [f"This is one step of a larger job: {run.task}"]
+    if run.childrens_ledger and consult.agent:
+        shown.append("\n".join(["Calls that have been made so far:", *run.childrens_ledger[-50:]]))
     return "\n\n".join([*job, *shown, f"Your step: {consult.prompt}"])
 
 

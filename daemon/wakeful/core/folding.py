@@ -15,6 +15,7 @@ def fold(entries: list[j.Entry]) -> Run:
     for entry in entries:
         if isinstance(entry, j.Started):
             run = Run(entry, run.context, run.unsure, run.addresses, run.said[-20:])
+            run.since_yes.usd = entry.brief.get("spent_usd", 0)
             _heed(run, entry.brief.get("cautions", {}))
         else:
             apply(run, entry)
@@ -50,7 +51,8 @@ def apply(run: Run, entry: j.Entry) -> None:
             run.trouble.rejected_contexts += entry.cause in ("context", "too_long")
         case j.Intent():
             call = run.calls[entry.call]
-            call.intent, call.running, run.made = entry, True, {}
+            call.intent, call.running = entry, True
+            run.made = {key: old for key, old in run.made.items() if _still_stands(old, entry)}
         case j.Postponed():
             call = run.calls[entry.call]
             call.running, call.until = False, entry.until
@@ -96,8 +98,7 @@ def apply(run: Run, entry: j.Entry) -> None:
             run.finished = run.given_up = run.reply = None
             for call in run.calls.values():
                 call.crashes = 0
-            if run.flow and not _has_acted(run):
-                run.flow.is_under_way = False
+            run.declined.clear()
             _go_on(run)
         case j.Finished():
             run.context.seal("")
@@ -129,21 +130,27 @@ def _step(run: Run, flow: Flow, stepped: j.Stepped) -> None:
     if not stepped.has_more:
         if "id" in step and ("for_each" in step or flow.so_far):
             flow.results[step["id"]] = flow.so_far if "for_each" in step else flow.so_far[0]
-        flow.at, flow.item, flow.so_far = flow.at + 1, 0, []
+        flow.at, flow.item, flow.items, flow.so_far = flow.at + 1, 0, None, []
 
 
-def _has_acted(run: Run) -> bool:
+def _has_acted(run: Run, flow: Flow) -> bool:
     """Whether the step under way has changed something, so that a retry must not make it again."""
     changed = any(call in run.changes for call in run.calls.values())
-    return (changed or STEP in run.verdicts) and outcome_of(run)[0] == "ok"
+    return (changed or "agent" in flow.steps[flow.at]) and outcome_of(run)[0] == "ok"
 
 
 def _hand_over(run: Run, flow: Flow) -> None:
     for call in (*flow.calls, *run.calls.values()):
         if call.result and call.result.outcome == "ok":
-            run.made[call.key] = call.result.text
+            run.made[call.key] = call
             run.unsure.update([call.key] * call.result.high_risk)
     run.flow, run.calls, run.verdicts = None, {}, {}
+
+
+def _still_stands(made: OpenCall, new: j.Intent) -> bool:
+    """What a workflow read is stale after any new call, and what it changed after a new change."""
+    is_change = bool(made.intent and made.intent.risk != "low")
+    return made.proposed["name"] == "notify" or (is_change and new.risk == "low")
 
 
 def _heed(run: Run, cautions: dict[str, list[str]]) -> None:
@@ -162,6 +169,8 @@ def _go_on(run: Run) -> None:
     run.handoff, run.since_yes, run.trouble = None, Used(usd=run.set_aside_usd), Trouble()
     run.recent.clear()
     run.failed_checks = []
+    if (flow := run.flow) and flow.is_under_way and not _has_acted(run, flow):
+        flow.is_under_way = False
 
 
 def _hear(run: Run, heard: j.Heard) -> None:

@@ -54,8 +54,8 @@ Verdict = Allow | Ask | Wait | j.Returned
 
 def resume(run: Run, call: OpenCall, now: float) -> Verdict | None:
     """Settle a call that has slept or asked a question. Others have still to pass the gate."""
-    if run.made and call.key in run.made:  # the workflow that handed over has just made it
-        return _result(call, "ok", shorten(run.made[call.key], MOST_CHARS))
+    if run.made and (made := run.made.get(call.key)) and made.result:  # by a workflow, before
+        return _result(call, "ok", shorten(made.result.text, MOST_CHARS))
     if landed := call.landed:
         result = _result(call, landed.outcome, landed.text)
         return replace(result, tainted=landed.tainted, addresses=landed.addresses)

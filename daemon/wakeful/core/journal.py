@@ -39,6 +39,8 @@ class Brief(TypedDict, total=False):
     max_usd: float
     cautions: dict[str, list[str]]
     ends_with: str  # a tool: once a call of it has worked, the run is done
+    spent_usd: float  # of that, by the runs before it
+    is_whole: bool  # its agent's own guards and cap hold too
     is_long: bool  # its money is its limit, more than its steps or its time
     workflow: str
     input: Json  # what the daemon needs to know of it, or a workflow's payload

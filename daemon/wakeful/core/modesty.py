@@ -16,7 +16,7 @@ NUMBER_FILTERS = ("int", "float", "length", "abs", "round")
 FILTERS = (
     *NUMBER_FILTERS,
     *("string", "lower", "upper", "title", "trim", "first", "last", "min", "max", "sum"),
-    *("default", "between"),
+    *("default", "between", "wording", "digest"),
 )
 TESTS = ("defined", "none", "string", "number", "boolean", "fits")
 

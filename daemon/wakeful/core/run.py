@@ -110,6 +110,7 @@ class Flow:
     adopted: j.Adopted
     at: int = 0
     item: int = 0
+    items: list[Json] | None = None  # of the loop, once they have been worked out
     is_under_way: bool = False
     results: dict[str, Json] = field(default_factory=dict)
     so_far: list[Json] = field(default_factory=list)  # of the loop
@@ -153,7 +154,7 @@ class Run:
     adopted: j.Adopted | None = None
     flow: Flow | None = None  # until the agent takes over
     proposals: int = 0
-    made: dict[str, str] = field(default_factory=dict)  # by a workflow that has handed over
+    made: dict[str, OpenCall] = field(default_factory=dict)  # by a workflow that has handed over
     lessons: list[str] = field(default_factory=list)
     setbacks: int = 0  # calls and checks that failed or were refused, and pauses at a limit
     steered: bool = False

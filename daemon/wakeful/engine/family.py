@@ -1,17 +1,19 @@
 """Child runs: starting one with a share of the budget, and bringing its result back."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from wakeful.core import addresses, messages
 from wakeful.core import journal as j
 from wakeful.core.config import RUNS_PER_HOUR
 from wakeful.core.errors import Unavailable
+from wakeful.core.folding import fold
 from wakeful.core.messages import GUEST
 from wakeful.core.run import Run
 from wakeful.core.text import new_id
 from wakeful.engine.open_run import OpenRun
-from wakeful.store import inbox, runs
-from wakeful.store.db import Tx
+from wakeful.store import inbox, journal, runs
+from wakeful.store.db import Db, Tx
 
 
 def spawn(
@@ -77,10 +79,26 @@ def report_back(tx: Tx, id: str, parent: str, run: Run, end: j.Finished) -> None
         tainted=run.context.tainted,
         usd=run.total.usd,
         addresses=run.addresses.among(text),
-        cautions=_cautions(run),
+        cautions=_cautions(run) if end.status == "done" else _half_done(run),
         ledger=messages.ledger_lines(run),
     )
     land(tx, parent, landed)
+
+
+def cut_short(db: Db, landed: j.Landed) -> j.Landed:
+    """With what a child has spent and done, if it is a child, when its parent ends before it."""
+    child = fold(journal.load(db, landed.id))
+    ledger = messages.ledger_lines(child)
+    return replace(landed, usd=child.total.usd, cautions=_half_done(child), ledger=ledger)
+
+
+def _half_done(run: Run) -> dict[str, list[str]]:
+    """Whoever does its task again must not repeat what it did without a yes."""
+    calls = (*run.changes, *run.open_calls)
+    made = {
+        c.key for c in calls if c.intent and (c.intent.risk == "high" or not c.intent.idempotent)
+    }
+    return _cautions(run) | {"unsure": sorted(run.unsure | made)}
 
 
 def land(tx: Tx, run: str, landed: j.Landed) -> None:

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from functools import partial
 
-from wakeful.core import flow
+from wakeful.core import budget, flow
 from wakeful.core import journal as j
 from wakeful.core.config import Config
-from wakeful.core.decide import Check, Next, Record
+from wakeful.core.decide import Check, HandOff, Next, Record
 from wakeful.core.errors import Rejected
 from wakeful.core.run import Run
 from wakeful.core.workflow import Workflow
@@ -41,7 +41,7 @@ class Flows(Supplier):
             run.add(j.Broken(f"there is no longer a workflow {name!r}"))
 
     def finished(self, tx: Tx, id: str, run: Run) -> None:
-        if not (adopted := run.adopted):
+        if not ((adopted := run.adopted) and run.finished and run.finished.status == "done"):
             return
         count = kept.get(tx, "workflow", adopted.workflow) or {}
         fell_back, learned = run.flow is None, adopted.definition.get("learned")
@@ -69,10 +69,22 @@ async def _call(name: str, args: Args, context: ToolContext) -> Result:
 def step(run: OpenRun, kit: Kit) -> Next | None:
     state, so_far = run.state, run.state.flow
     assert so_far is not None
+    landed = state.verdicts.get(flow.STEP)
+    is_short = (
+        so_far.is_under_way and landed and landed.outcome != "ok" and "(max_usd)" in landed.text
+    )
+    if is_short and landed and state.since_yes.usd > landed.usd:  # a yes would give it more
+        return HandOff(budget.out_of_money(state.since_yes, kit.agent))
+    if (
+        not so_far.is_under_way
+        and so_far.at < len(so_far.steps)
+        and (reason := budget.used_up(state.since_yes, kit.agent))
+    ):
+        return HandOff(reason)
     match next_up := flow.advance(state, so_far):
         case flow.Consult(agent=agent, brief=brief):
-            if not agent:
-                brief = {**brief, "system": f"{ONE_STEP}\n\n{kit.agent.instructions}", "tools": []}
+            system = f"{ONE_STEP}\n\n{kit.agent.instructions}"
+            brief |= j.Brief(is_whole=True) if agent else j.Brief(system=system, tools=[])
             task = flow.task_of(state, so_far, next_up, kit.most_chars)
             left = kit.agent.max_usd - state.since_yes.usd
             return Record(family.spawn(run, task, brief, left, j.Spawned("", flow.STEP), agent))

@@ -192,6 +192,9 @@ def _agent(config: Config, started: j.Started) -> AgentConfig:
         return agent
     guards = Guards(output=brief.get("output"), personal_data=agent.guards.personal_data)
     changes = {"model": brief.get("model", agent.model), "max_usd": brief["max_usd"]}
+    if brief.get("is_whole"):
+        guards = agent.guards.model_copy(update={"output": guards.output or agent.guards.output})
+        changes["max_usd"] = min(agent.max_usd, brief["max_usd"])
     if brief.get("is_long"):
         changes |= {"max_steps": agent.max_steps * LONG, "max_time": agent.max_time * LONG}
     return agent.model_copy(update={**changes, "guards": guards})

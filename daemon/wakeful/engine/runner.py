@@ -1,5 +1,6 @@
 """Drives one run: load, decide, perform, append, until it ends or has to wait."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,7 +24,7 @@ from wakeful.core.errors import ConfigError
 from wakeful.core.flow import MOST_RESULT_CHARS
 from wakeful.core.messages import Question
 from wakeful.core.text import describe, new_id
-from wakeful.engine import effects, ending, fitting, flows, guards, questions
+from wakeful.engine import effects, ending, family, fitting, flows, guards, questions
 from wakeful.engine.acting import Actor
 from wakeful.engine.kits import Kit, Kits
 from wakeful.engine.open_run import Interrupted, OpenRun
@@ -81,8 +82,7 @@ class Runner:
                     step = await self._perform(run, step)
             match step:
                 case Record(j.Landed() as cut_short):
-                    child = await self.store.read(runs.get, cut_short.id)
-                    effects.record(run, replace(cut_short, usd=child["usd"] if child else 0))
+                    effects.record(run, await self.store.read(family.cut_short, cut_short))
                 case Record(entry):
                     effects.record(run, entry)
                 case HandOff(reason):
@@ -119,6 +119,7 @@ class Runner:
                 case CallTools():
                     return await self.actor.step(run, kit)
                 case Advance() if not await guards.before_thinking(run, kit):
+                    await asyncio.sleep(0)  # skipped steps wait for nothing else
                     return flows.step(run, kit)
                 case CallModel() if not await guards.before_thinking(run, kit):
                     return await self.thinker.step(run, kit)

@@ -38,7 +38,8 @@ def faults_in(workflow: Workflow, config: Config) -> Iterator[tuple[Place, str]]
         if step.agent and step.agent not in config.agents:
             hint = nearest(step.agent, config.agents)
             yield ("steps", at, "agent"), f"there is no agent {step.agent!r}{hint}"
-        if step.prompt and (model := step.model or "main") not in config.models and not step.agent:
+        model = step.model or ("main" if step.prompt and not step.agent else None)
+        if model and model not in config.models:
             yield ("steps", at), f"there is no model {model!r}{nearest(model, config.models)}"
         if config.secrets.redact(text := compact(step.model_dump())) != text:
             yield ("steps", at), "a step goes into the journal; put the secret in a tool's headers"

@@ -4,18 +4,21 @@ An item is done only when the daemon has run its check, as that run's `verify`.
 """
 
 import asyncio
+import shlex
 from contextlib import suppress
 from functools import partial
 from typing import Literal
 
 from wakeful.core import journal as j
 from wakeful.core.config import Config, Risk
+from wakeful.core.conversation import Json
 from wakeful.core.errors import Rejected, Unavailable
 from wakeful.core.messages import PROJECT, ledger_lines
 from wakeful.core.parsing import parse_json
 from wakeful.core.run import Run
 from wakeful.core.settings import Duration
 from wakeful.core.text import digest, shorten, tagged
+from wakeful.core.workflow import schema_of
 from wakeful.engine import family, posting, router
 from wakeful.engine.kits import Kit
 from wakeful.engine.open_run import OpenRun
@@ -36,11 +39,9 @@ ITEM = {
     "properties": {"title": TEXT, "check": TEXT},
     "required": ["title", "check"],
 }
-ITEMS = {"type": "array", "items": ITEM, "maxItems": MOST_ITEMS}
-PLAN = {"type": "object", "properties": {"items": ITEMS}, "required": ["items"]}
 PLANNING = """Plan what is left of this project, and do none of it yet. List its items in order, \
 each small enough for one sitting. Give each a check: a shell command, run in the workspace with \
-no network, that fails now and passes only once the item is really done."""
+no network, that fails now and passes once the item is really done, and from then on."""
 
 
 def _risk(args: Args, situation: Situation) -> Risk:
@@ -104,6 +105,7 @@ class Projects(Supplier):
             status="going",
             run="",
             spent={},
+            since_yes=0,
             items=[],
             steering=[],
             calls=[],
@@ -121,7 +123,7 @@ class Projects(Supplier):
         project = projects.get(tx, trigger.removeprefix(PROJECT)) if PROJECT in trigger else None
         if not (project and end and project["run"] == id) or runs.live_in(tx, trigger):
             return
-        project["spent"][id] = run.total.usd
+        project["spent"][id], project["since_yes"] = run.total.usd, run.since_yes.usd
         project["tainted"] |= run.context.tainted
         project["steering"] += [words for words in run.said if words not in project["steering"]]
         if end.status != "done":  # `wakeful retry` takes it up again
@@ -146,9 +148,12 @@ class Projects(Supplier):
         project["status"] = "going" if must_plan or left else "done"
         if project["status"] == "done":
             return self._tell(tx, project)
-        usd = max(0, project["usd"] - sum(project["spent"].values()))
-        brief = j.Brief(max_usd=usd, is_long=True, input=len(project["steering"]))
-        brief |= j.Brief(output=PLAN) if must_plan else j.Brief(verify=left[0]["check"])
+        brief = j.Brief(max_usd=project["usd"], spent_usd=project["since_yes"], is_long=True)
+        brief["input"] = len(project["steering"])
+        # With the last item, all are checked again: a later one may have broken an earlier one.
+        checked = left[:1] if len(left) > 1 else project["items"]
+        verify = " && ".join(f"(eval {shlex.quote(item['check'])})" for item in checked)
+        brief |= j.Brief(output=_plan(project)) if must_plan else j.Brief(verify=verify)
         order = PLANNING if must_plan else _order(left[0])
         task = f"{order}\n\n{tagged('project', shorten(projects.progress(project, True), 12_000))}"
         route = j.Route(quiet=True, to=project["to"])
@@ -188,6 +193,12 @@ class Projects(Supplier):
             text, path = projects.progress(project, True).encode(), f"projects/{id}/progress.md"
             with suppress(Rejected, Unavailable, OSError):
                 await asyncio.to_thread(workspace.save, self.home.workspace, path, text)
+
+
+def _plan(project: Project) -> Json:
+    least = 0 if project["items"] else 1
+    items = {"type": "array", "items": ITEM, "minItems": least, "maxItems": MOST_ITEMS}
+    return schema_of({"items": items})
 
 
 def _order(item: projects.Item) -> str:

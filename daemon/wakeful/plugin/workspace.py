@@ -20,6 +20,7 @@ from wakeful.core.text import digest, new_id
 MOST_SENT_BYTES = 20 * 2**20
 FOLDER = os.O_RDONLY | os.O_DIRECTORY
 Parts = Sequence[str]
+SHORTENED = "[Shortened from"
 
 
 def inside(workspace: Path, path: str) -> Path:
@@ -142,8 +143,8 @@ def spill(workspace: Path, text: str) -> str:
     try:
         _keep(workspace, name, text.encode())
     except OSError as error:
-        return f"[Shortened from {len(text):,} characters. The rest could not be saved: {error}]"
-    return f"[Shortened from {len(text):,} characters. The whole is in the file {name}]"
+        return f"{SHORTENED} {len(text):,} characters. The rest could not be saved: {error}]"
+    return f"{SHORTENED} {len(text):,} characters. The whole is in the file {name}]"
 
 
 def path_for(file: File) -> str:

@@ -25,6 +25,7 @@ class Project(TypedDict):
     status: str  # "going", or how its last run ended
     run: str
     spent: dict[str, float]  # by run
+    since_yes: float  # what counts against `usd`, which each yes to going on grants anew
     items: list[Item]
     steering: list[str]
     calls: list[str]  # the high-risk ones

@@ -11,6 +11,7 @@ from wakeful.core.config import Config, Risk
 from wakeful.core.conversation import Json, ToolSchema
 from wakeful.core.errors import ConfigError
 from wakeful.core.text import compact, describe, digest
+from wakeful.core.workflow import schema_of
 from wakeful.plugin import Situation, Tool, workspace
 from wakeful.plugin.base import Provider
 from wakeful.tools import commands, custom, files, finding, owner, schemas, timing, web, working
@@ -88,6 +89,18 @@ class Toolbox:
                 schemas.check(Ready(self.tools[-1]).schema["parameters"])
             except (Exception, SystemExit) as error:  # the owner's module may raise anything
                 raise ConfigError(f"tools.{name}: {describe(error)}") from error
+        needed = {tool.name: tool.describe for tool in self.tools}
+        for name, workflow in config.workflows.items():
+            for number, step in enumerate(workflow.steps, 1):
+                try:
+                    schemas.check(schema_of(step.output or {}))
+                    required = (
+                        needed[step.tool]()[1].get("required", ()) if step.tool in needed else ()
+                    )
+                    if missing := [key for key in required if key not in step.args]:
+                        raise ValueError(f"{step.tool} needs the argument {missing[0]!r}")
+                except ValueError as error:
+                    raise ConfigError(f"workflows.{name}.steps.{number}: {error}") from error
         for name, agent in config.agents.items():
             try:
                 schemas.check(agent.guards.output or {})

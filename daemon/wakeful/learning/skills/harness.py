@@ -5,6 +5,7 @@ import json
 import sys
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 BAD_ARGUMENTS = 2
@@ -28,7 +29,6 @@ def call(tool: Any, arguments: dict[str, Any]) -> None:
 
 def test(tool: Any, path: Path) -> None:
     """Tests in pytest's or unittest's style would pass unrun if the file were only executed."""
-    import runpy
     import unittest
 
     real = tool.run
@@ -39,13 +39,15 @@ def test(tool: Any, path: Path) -> None:
         return real(*args, **kwargs)
 
     tool.run = counted
+    sys.modules["__main__"] = ModuleType("__main__")
+    names = vars(sys.modules["__main__"])
     try:
-        names = runpy.run_path(str(path), run_name="__main__")
+        names["__file__"] = str(path)
+        exec(compile(path.read_bytes(), path, "exec"), names)
     except SystemExit as ended:
         if ended.code:
             raise
-        names = {}
-    for name, value in names.items():
+    for name, value in [*names.items()]:
         if name.startswith("test") and inspect.isfunction(value):
             _settled(value())
         elif isinstance(value, type) and issubclass(value, unittest.TestCase):
@@ -61,7 +63,10 @@ if __name__ == "__main__":
     here, (action, module) = Path(__file__).parent, sys.argv[1:]
     del sys.argv[1:]
     sys.path.insert(0, str(folder := here / "skills" / module))
-    sys.modules["tool"] = import_module(f"skills.{module}.tool")
+    try:
+        sys.modules["tool"] = import_module(f"skills.{module}.tool")
+    except SystemExit:
+        sys.exit("tool.py exits when it is imported. It should only define run.")
     if action == "test":
         test(sys.modules["tool"], folder / "test_tool.py")
     else:

@@ -67,7 +67,8 @@ def derive(samples: Sequence[Sample], given: Mapping[str, str], is_quiet: bool) 
             _call(draft, calls)
     _end(draft, is_quiet)
     first = guarding.checks_on("payload", payloads)
-    first += guarding.checks_on("about", abouts)[1:] * any(abouts)
+    if any(abouts):
+        first += guarding.checks_on("about", abouts)
     draft.steps[0]["require"] = [*first, *draft.steps[0].get("require", ())]
     return draft
 
@@ -77,7 +78,7 @@ def _call(draft: Draft, calls: Sequence[Made]) -> None:
     for key in calls[0].args:
         values = [call.args[key] for call in calls]
         try:
-            args[key] = _argument(draft, values, draft.sources, checks)
+            args[key] = _argument(draft, calls, key, draft.sources, checks)
         except Unexplained:
             if (template := draft.given.get(f"{id}.{key}")) is None:
                 left[key] = draft.left[f"{id}.{key}"] = values
@@ -85,30 +86,35 @@ def _call(draft: Draft, calls: Sequence[Made]) -> None:
     if left or (draft.unread and not calls[0].only_reads):
         chosen = _consult(draft, id, calls[0].tool, args, left)
         args |= {key: f"{{{{ steps.{chosen}[{key!r}] }}}}" for key in left}
-    results = [call.value for call in calls]
-    expect = guarding.checks_on("result", results)
-    draft.steps.append(
-        {"id": id, "tool": calls[0].tool, "args": args, "require": checks, "expect": expect}
-    )
-    draft.learn(f"steps.{id}", results)
+    draft.steps.append({"id": id, "tool": calls[0].tool, "args": args, "require": checks})
+    if any(call.is_cut for call in calls):  # a workflow gets the whole, of which nothing is known
+        draft.unread, draft.has_prose = [*draft.unread, f"steps.{id}"], True
+    else:
+        results = [call.value for call in calls]
+        draft.steps[-1]["expect"] = guarding.checks_on("result", results)
+        draft.learn(f"steps.{id}", results)
 
 
-def _argument(draft: Draft, values: Values, sources: Sources, checks: list[str]) -> Json:
-    found = explain(values, sources)
+def _argument(
+    draft: Draft, calls: Sequence[Made], key: str, sources: Sources, checks: list[str]
+) -> Json:
+    found = explain([call.args[key] for call in calls], sources, key)
     checks += found.checks
     for name in found.used:
-        is_checked = name == TODAY or name.count(".") + name.count("[") <= 1
-        checks += guarding.has_shape(name, sources[name]) * (not is_checked)
+        if name.count(".") + name.count("[") > 1:  # those above are in the shape of the whole
+            checks += guarding.has_shape(name, sources[name])
         checks += guarding.lengths_of(name, sources)
-    # Words that are only passed on need no reading.
-    draft.unread = [name for name in draft.unread if name not in found.used]
+    if not calls[0].only_reads:  # words that are only passed on need no reading
+        draft.unread = [name for name in draft.unread if name not in found.used]
     return found.template
 
 
 def _loop(draft: Draft, groups: Sequence[Sequence[Made]]) -> bool:
     """One call for each item of a list, if the runs' lists explain their calls."""
     sizes, calls = [*map(len, groups)], [call for group in groups for call in group]
-    for name, lists in [*draft.sources.items()] * (max(sizes) > 1):
+    if max(sizes) == 1:
+        return False
+    for name, lists in [*draft.sources.items()]:
         if not all(isinstance(items, list) for items in lists) or [*map(len, lists)] != sizes:
             continue
         items = [item for each in lists for item in each]
@@ -120,10 +126,7 @@ def _loop(draft: Draft, groups: Sequence[Sequence[Made]]) -> bool:
         checks = guarding.checks_on("item", items)
         draft.unread += guarding.prose_in(sources_of("item", items), [])
         try:
-            args = {
-                key: _argument(draft, [call.args[key] for call in calls], sources, checks)
-                for key in calls[0].args
-            }
+            args = {key: _argument(draft, calls, key, sources, checks) for key in calls[0].args}
         except Unexplained:
             continue
         id, tool = draft.name(calls[0].tool), calls[0].tool
@@ -143,11 +146,11 @@ def _consult(
     """A step where the agent used its judgement. It can also send the run back to the agent."""
     id = draft.name(f"before_{of}")
     fixed = [f"{key} = {value!r}" for key, value in args.items() if _is_fixed(value)]
-    prompt = f"In this job, {tool} is usually called next" + f", with {', '.join(fixed)}" * any(
-        fixed
-    )
-    prompt += f". Set `{ALL_IS_USUAL}` to whether that is right this time."
-    prompt += f" Give its {', '.join(left)}." * bool(left)
+    call = f"{tool}({', '.join(fixed)})" if fixed else tool
+    prompt = f"In this job, {call} is usually called next. "
+    prompt += f"Set `{ALL_IS_USUAL}` to whether that is right this time."
+    if left:
+        prompt += f" Give its {', '.join(left)}."
     output = {ALL_IS_USUAL: "boolean", **{key: _type(values) for key, values in left.items()}}
     expect = [f"result.{ALL_IS_USUAL}"]
     draft.steps.append({"id": id, "prompt": prompt, "output": output, "expect": expect})

@@ -57,7 +57,7 @@ def literal(value: Json) -> str:
     return repr(value) if isinstance(value, str) else repr(value).lower()
 
 
-def explain(values: Values, sources: Sources) -> Explained:
+def explain(values: Values, sources: Sources, called: str = "") -> Explained:
     """Raises Unexplained."""
     equal = [name for name, found in sources.items() if all(map(same, found, values))]
     if equal and (not is_constant(values) or equal == [TODAY]):
@@ -65,14 +65,14 @@ def explain(values: Values, sources: Sources) -> Explained:
         return Explained(f"{{{{ {equal[0]} }}}}", equal[:1], twins)
     first = values[0]
     if all(isinstance(value, dict) and value.keys() == first.keys() for value in values):
-        parts = {key: explain([value[key] for value in values], sources) for key in first}
+        parts = {key: explain([value[key] for value in values], sources, key) for key in first}
         return _joined({key: part.template for key, part in parts.items()}, [*parts.values()])
     if all(isinstance(value, list) and len(value) == len(first) for value in values):
-        items = [explain(column, sources) for column in zip(*values, strict=True)]
+        items = [explain(column, sources, called) for column in zip(*values, strict=True)]
         return _joined([item.template for item in items], items)
     if is_constant(values) and not isinstance(first, str):
         constant = "{{ none }}" if first is None else first  # TOML has no null
-        return Explained(constant, [], _still_so(values, sources))
+        return Explained(constant, [], _still_so(values, sources, called))
     if computed := _computed(values, sources):
         return computed
     if all(isinstance(value, str) for value in values):
@@ -85,10 +85,12 @@ def _joined(template: Json, parts: Sequence[Explained]) -> Explained:
     return Explained(template, [*used], [*checks])
 
 
-def _still_so(values: Values, sources: Sources) -> list[str]:
+def _still_so(values: Values, sources: Sources, called: str = "") -> list[str]:
     """What looks like a constant may be a value of the event's that has not yet varied."""
 
-    def is_in(found: Json) -> bool:
+    def is_in(name: str, found: Json) -> bool:
+        if found in (None, "", *range(10)) and not (called and called.lower() in name.lower()):
+            return False  # any large event has a 0, a 1 and a false in it
         if isinstance(values[0], str) and isinstance(found, str | int | float):
             return bool(str(found)) and bool(
                 re.search(rf"(?<![^\W_]){re.escape(str(found))}(?![^\W_])", values[0])
@@ -98,7 +100,10 @@ def _still_so(values: Values, sources: Sources) -> list[str]:
     return [
         f"{name} == {literal(found[0])}"
         for name, found in sources.items()
-        if name != TODAY and is_constant(found) and len(str(found[0])) < 200 and is_in(found[0])
+        if name != TODAY
+        and is_constant(found)
+        and len(str(found[0])) < 200
+        and is_in(name, found[0])
     ]
 
 

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import groupby
 
 from wakeful.core.conversation import Json
-from wakeful.core.expressions import type_of
+from wakeful.core.expressions import type_of, wording
+from wakeful.core.text import digest
 from wakeful.learning.workflows.explaining import Sources, Values, is_constant, literal, lookups
 
 MOST_KEYS, MOST_CONSTANTS = 16, 16
-PROSE_WORDS = 5
+PROSE_WORDS, SHORT = 5, 100
 WORD = re.compile(r"[\u2e80-\ud7ff]|[^\W\d_]{2,}")
 
 
@@ -36,10 +39,35 @@ def _constants(name: str, values: Values) -> Iterator[tuple[int, bool, str]]:
     """Each with its rank: those near the top say the most, and then flags."""
     for path, found in lookups(name, values, 3):
         first, depth = found[0], len(re.findall(r"[.[]", path))
-        if is_constant(found) and not isinstance(first, dict | list) and len(str(first)) <= 60:
-            yield depth, not isinstance(first, bool), f"{path} == {literal(first)}"
+        if all(isinstance(value, str) for value in found):
+            yield from ((depth, True, check) for check in _on_text(path, found))
         elif all(isinstance(value, list) for value in found) and is_constant([*map(bool, found)]):
             yield depth, False, f"{path}|length {'>' if first else '=='} 0"
+        elif is_constant(found) and type_of(first) in (
+            "boolean",
+            "null",
+            *["number"] * (depth < 2),
+        ):
+            yield depth, type_of(first) == "number", f"{path} == {literal(first)}"
+
+
+def _on_text(name: str, texts: Sequence[str]) -> list[str]:
+    """ "Order 7: paid" and "Order 9: FRAUD" are both strings."""
+    wordings = [*map(wording, texts)]
+    for path, found in ((name, texts), (f"{name}|wording", wordings)):
+        if is_constant(found) and found[0] != "#":
+            is_short = len(found[0]) <= SHORT
+            return [
+                f"{path} == {found[0]!r}" if is_short else f"{path}|digest == {digest(found[0])!r}"
+            ]
+    if is_constant(wordings) or max(map(len, texts)) > 10 * SHORT:
+        return []
+    everywhere = set.intersection(*({*text.split()} for text in wordings)) - {"#"}
+    runs = groupby(wordings[0].split(), everywhere.__contains__)
+    phrases = sorted((" ".join(words) for is_fixed, words in runs if is_fixed), key=len)[-3:]
+    longest = max(len(text.split()) for text in texts)
+    checks = [f"{phrase[:SHORT]!r} in {name}|wording" for phrase in phrases if len(phrase) > 3]
+    return checks + [f"{name}|length < {2 * max(map(len, texts)) + 20}"] * (longest < PROSE_WORDS)
 
 
 def lengths_of(used: str, sources: Sources) -> list[str]:
@@ -51,19 +79,11 @@ def lengths_of(used: str, sources: Sources) -> list[str]:
 
 def prose_in(new: Sources, known: Sequence[Values]) -> list[str]:
     """The texts that bring words of their own. No check can tell what the agent made of those."""
-    found = []
+    found, earlier = [], cache(lambda: {*WORD.findall(str(known).lower())})
     for name, texts in new.items():
         if all(isinstance(text, str) for text in texts):
-            words = [
-                {*WORD.findall(text.lower())}
-                for text in texts
-                if len(text.split()) > 1 or not text.isascii()
-            ]
-            if len(words) == len(texts):
-                common = set.intersection(*words)
-                earlier = {w for values in known for w in WORD.findall(str(values).lower())}
-                is_long = max(map(len, words)) >= PROSE_WORDS
-                found += [name] * (
-                    is_long and any(len(own - common - earlier) > 1 for own in words)
-                )
+            words = [{*WORD.findall(wording(text).lower())} for text in texts]
+            common, is_long = set.intersection(*words), max(map(len, words)) >= PROSE_WORDS
+            if is_long and any(len(own - common - earlier()) > 1 for own in words):
+                found.append(name)
     return found

@@ -35,14 +35,16 @@ def check_forms(workflow: Workflow) -> None:
 def walk(definition: dict[str, Json], sample: Sample) -> Iterator[tuple[Run, Flow]]:
     """Yields before each move, and raises Refused. A model's step answers as the agent chose."""
     heard = j.Heard("trigger", "", [sample.event])
-    run = fold([j.Started("", ""), heard, j.Adopted("", {**definition, "learned": {}}, sample.now)])
+    run = fold(
+        [j.Started("", ""), heard, j.Adopted("on trial", {**definition, "learned": {}}, sample.now)]
+    )
     so_far, calls = run.flow, [*sample.calls]
     assert so_far is not None
     while True:
         yield run, so_far
         match move := flow.advance(run, so_far):
             case j.HandedOver(why):
-                raise GaveWay(f"in run {sample.run}, it stops at {why.partition(', ')[2]}")
+                raise GaveWay(f"it would stop in run {sample.run}. {why}")
             case j.Finished() if not calls:
                 return
             case j.Finished():
@@ -125,4 +127,5 @@ def best(
             continue
     if not found:
         raise refusal
-    return min(found, key=lambda pair: len(pair[0].steps))
+    # The least left to a model; and then the most wary, since one run's text may have been short.
+    return min(found, key=lambda pair: (len(pair[1].left), -len(pair[0].steps)))

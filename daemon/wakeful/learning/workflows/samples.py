@@ -8,8 +8,9 @@ from wakeful.core.conversation import Json
 from wakeful.core.folding import apply, fold
 from wakeful.core.parsing import value_of
 from wakeful.core.records import record
+from wakeful.plugin.workspace import SHORTENED
 
-FOR_THE_MODEL = ("find_tools", "load_skill", "plan")  # they do nothing for the job itself
+FOR_THE_MODEL = ("find_tools", "plan")  # they do nothing for the job itself
 NEEDS_A_MIND = ("ask_owner", "delegate", "save_skill", "install_packages", "project")
 Path = tuple[tuple[str, ...], ...]
 
@@ -24,6 +25,10 @@ class Made:
     @property
     def value(self) -> Json:
         return value_of(self.text)
+
+    @property
+    def is_cut(self) -> bool:
+        return self.text.rpartition("\n")[2].startswith(SHORTENED)
 
     @property
     def kind(self) -> tuple[str, ...]:
@@ -53,7 +58,8 @@ class Sample:
 
 
 def sample_of(id: str, entries: Sequence[j.Entry], now: str) -> Sample:
-    run, calls, events, is_plain = fold(list(entries[:1])), [], [], True
+    run, events, is_plain = fold(list(entries[:1])), [], True
+    made, failed = dict[tuple[int, ...], Made](), set[str]()
     for entry in entries[1:]:
         apply(run, entry)
         match entry:
@@ -63,13 +69,19 @@ def sample_of(id: str, entries: Sequence[j.Entry], now: str) -> Sample:
                 is_plain = False
             case j.Returned(tool=tool, outcome=outcome) if tool not in FOR_THE_MODEL:
                 call = run.calls[entry.call]
+                is_plain &= outcome in ("ok", "error") and tool not in NEEDS_A_MIND
                 if call.intent and outcome == "ok":
                     reads = call.intent.risk == "low" and tool != "notify"
-                    calls.append(Made(tool, call.proposed["args"], entry.text, reads))
-                # A failure may be why the agent went on as it did, unless a workflow met it.
-                is_stumble = outcome == "error" and (run.adopted is not None or not call.intent)
-                is_plain &= (outcome == "ok" or is_stumble) and tool not in NEEDS_A_MIND
+                    place = tuple(map(int, call.id.split(".")))  # as proposed, not as they ended
+                    made[place] = Made(tool, call.proposed["args"], entry.text, reads)
+                    failed.discard(tool)
+                elif call.intent:
+                    # A failure may be why the agent went on as it did. Where a workflow's call
+                    # failed and the agent mended it, it is only the world that has changed.
+                    is_plain &= run.adopted is not None
+                    failed.add(tool)
     event = events[0] if events else j.Happening(about="", payload=None)
     answer, total = run.finished.result if run.finished else "", run.total
-    is_plain &= len(events) == 1 and bool(calls)
+    is_plain &= len(events) == 1 and bool(made) and not failed
+    calls = [made[place] for place in sorted(made)]
     return Sample(id, event, now, calls, answer, total.usd, total.steps, is_plain)

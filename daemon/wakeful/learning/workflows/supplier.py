@@ -184,20 +184,23 @@ def _habit(db: Db, config: Config, trigger: str) -> Habit | None:
     recent, since = _recent(db, trigger), (kept.get(db, "habit", trigger) or {}).get("since", 0)
     if sum(recent) * 2 < len(recent) or runs.live_for(db, TRIGGER, trigger):
         return None  # the workflow that it has still does most of the work, or an offer is open
-    sql = """SELECT id FROM runs WHERE trigger = ? AND created_at >= ? AND parent IS NULL
-             AND status = 'done' AND model_calls ORDER BY created_at DESC LIMIT ?"""
-    ids = db.column(sql, trigger, since, LOOKED_AT)
-    if len(ids) < ALIKE:
+    sql = """SELECT id, model_calls FROM runs WHERE trigger = ? AND created_at >= ?
+             AND parent IS NULL AND status = 'done' ORDER BY created_at DESC LIMIT ?"""
+    rows = db.rows(sql, trigger, since, LOOKED_AT)
+    if sum(bool(calls) for _, calls in rows) < ALIKE:
         return None
-    latest = shelf.samples(db, config, ids)
-    row = [*takewhile(lambda s: s.is_plain and s.path == latest[0].path, latest)]
+    while not rows[-1]["model_calls"]:  # the old workflow's, from before things changed
+        rows.pop()
+    latest = shelf.samples(db, config, [id for id, _ in rows])
+    agents = [sample for sample in latest if sample.model_calls]
+    row = [*takewhile(lambda s: s.is_plain and s.path == agents[0].path, agents)]
     if len(row) < ALIKE:
         return None
     if inbox.was_seen(db, "habit", _occasion(db, trigger, row[0])):
         return None
     if kept.get(db, "declined workflow", digest([trigger, row[0].path])):
         return None
-    alike = [s for s in latest if s.is_plain and s.path == row[0].path][:5]
+    alike = [s for s in agents if s.is_plain and s.path == row[0].path][:5]
     others = [replace(s, is_plain=False) for s in latest if s.path != row[0].path]
     return Habit(trigger, alike[::-1], others)
 
