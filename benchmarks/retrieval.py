@@ -87,7 +87,7 @@ def recall(index, half):
         shares = (f"{statistics.mean(row[by] for row in rows):8.2f}" for by in WAYS)
         print(f"{kind:12}{len(rows):4}", *shares)
     lines = (DATA / "unrelated.txt").read_text(encoding="utf-8").splitlines()
-    unrelated = lines[half == "unseen" :: 2]
+    unrelated = lines[half != "tuning" :: 2]
     empty = (sum(not index.search(query, 5, by=by) for query in unrelated) for by in WAYS)
     print(f"Of {len(unrelated)} unrelated queries, these found nothing:", *empty)
 
@@ -158,10 +158,10 @@ def speed(index, path, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="tuning, unseen or speed; default: all")
+    parser.add_argument("parts", nargs="*", help="tuning, validation, unseen or speed")
     parser.add_argument("--entries", type=int, default=100_000, help="for speed")
     options = parser.parse_args()
-    parts = options.parts or ["tuning", "unseen", "speed"]
+    parts = options.parts or ["tuning", "validation", "unseen", "speed"]
     with tempfile.TemporaryDirectory() as folder:
         if halves := [part for part in parts if part != "speed"]:
             with closing(Index(Path(folder, "recall.db"), Learning())) as index:
