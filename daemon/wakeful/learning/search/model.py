@@ -84,7 +84,7 @@ class Model:
     def _start(self) -> None:
         if not all(map(find_spec, EXTRA)):
             raise Unavailable("run pip install '.[embeddings]' in wakeful's folder")
-        from wakeful.models.local.cache import _folder as models
+        from wakeful.models.local.cache import folder as models
 
         folder = self._folder or models() / self._name.replace("/", "--")
         ours, theirs = Pipe()

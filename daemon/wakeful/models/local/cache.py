@@ -37,7 +37,7 @@ def locate(model: str) -> tuple[str, Path]:
                 f"{model!r} is not a local model: write owner/repo, owner/repo/file.gguf, "
                 "or a path that starts with / or ~"
             )
-        return model, _folder() / f"{model.replace('/', '--').removesuffix('.gguf')}.gguf"
+        return model, folder() / f"{model.replace('/', '--').removesuffix('.gguf')}.gguf"
     path = Path(os.path.expanduser(model))  # noqa: PTH111 (pathlib's raises for an unknown user)
     try:
         if path.is_dir():
@@ -46,7 +46,7 @@ def locate(model: str) -> tuple[str, Path]:
                 (str(file), file.stat().st_mtime) for file in path.glob("*.safetensors")
             )
             digest = hashlib.sha256(repr(stamps).encode()).hexdigest()[:12]
-            return str(path), _folder() / f"{path.name}-{digest}.gguf"
+            return str(path), folder() / f"{path.name}-{digest}.gguf"
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":
                 raise ConfigError(f"{path} is neither a GGUF file nor a folder of safetensors")
@@ -55,7 +55,7 @@ def locate(model: str) -> tuple[str, Path]:
     return str(path), path
 
 
-def _folder() -> Path:
+def folder() -> Path:
     systemd = os.environ.get("CACHE_DIRECTORY", "").partition(":")[0]
     root = systemd or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
     return Path(root, "wakeful", "models")
