@@ -17,6 +17,8 @@ from wakeful.learning.search import ranking
 WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
 """Smallest first."""
 TOKENS = 256
+OWNER = re.compile(r"\b(?:the )?owner\b(['\u2019]s)?(?! of\b)", re.IGNORECASE)
+"""The agent's word for its user. The model would take it to be about property."""
 
 
 class Encoder:
@@ -44,6 +46,7 @@ class Encoder:
         return ranking.choose(np.frombuffer(vector, np.float32), self._known(query), docs, limit)
 
     def _vector(self, text: str) -> ranking.Vectors:
+        text = OWNER.sub(lambda found: "your" if found[1] else "you", text)
         # One text at a time: a quantised model's answer depends on the rest of its batch.
         ids = np.array([self._tokenizer.encode(text).ids], np.int64)
         given = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}

@@ -15,7 +15,7 @@ from wakeful.core.text import digest
 log = logging.getLogger("wakeful")
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 """Raise it when words or vectors are made in another way."""
 SCHEMA = """
 CREATE TABLE groups (name TEXT PRIMARY KEY, version TEXT) WITHOUT ROWID;

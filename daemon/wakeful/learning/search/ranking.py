@@ -15,6 +15,8 @@ NEAR = 0.28
 """The least cosine of a related text."""
 WORDS = 0.5
 """What holding the whole query adds to a cosine. Holding half of it adds an eighth of that."""
+RARE = 0.15
+"""What a share of the query adds besides, divided among the documents that hold about as much."""
 ALIKE = 0.35
 """Above this cosine, a document begins to repeat a better one."""
 REPEATING = 0.8
@@ -50,7 +52,8 @@ def choose(
     trust = min(1, known * 2)
     related = (cosines > NEAR + (1.01 - NEAR) * (1 - trust)) | (shares >= ENOUGH * (1 + trust))
     weight = min(1, trust + 0.2)
-    scores = weight * cosines + WORDS * shares**3
+    rivals = len(shares) - np.searchsorted(np.sort(shares), shares * 0.85)
+    scores = weight * cosines + WORDS * shares**3 + RARE * shares / rivals
     best = np.argsort(-scores, kind="stable")[: max(POOL, limit)]
     # Looking like others counts against a document only as far as it lacks the query's words.
     doubt = weight * (1 - shares[best] ** 3)
