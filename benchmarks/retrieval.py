@@ -75,9 +75,11 @@ def embed(index, count):
     assert index.search("dog", 1, by="meaning"), "the embedding model is not available"
 
 
-def recall(index, half):
-    asked = [row for row in questions() if row["half"] == half]
-    print(f"\nRecall at 5, {half} half, {ENTRIES:,} entries\n{'':16}", *(f"{by:>8}" for by in WAYS))
+def recall(index, subset):
+    asked = [row for row in questions() if row["set"] == subset]
+    print(
+        f"\nRecall at 5, {subset} set, {ENTRIES:,} entries\n{'':16}", *(f"{by:>8}" for by in WAYS)
+    )
     for row in asked:
         for by in WAYS:
             hits = index.search(row["question"], 5, by=by)
@@ -87,7 +89,7 @@ def recall(index, half):
         shares = (f"{statistics.mean(row[by] for row in rows):8.2f}" for by in WAYS)
         print(f"{kind:12}{len(rows):4}", *shares)
     lines = (DATA / "unrelated.txt").read_text(encoding="utf-8").splitlines()
-    unrelated = lines[half != "tuning" :: 2]
+    unrelated = lines[subset != "tuning" :: 2]
     empty = (sum(not index.search(query, 5, by=by) for query in unrelated) for by in WAYS)
     print(f"Of {len(unrelated)} unrelated queries, these found nothing:", *empty)
 
@@ -158,17 +160,17 @@ def speed(index, path, count):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help="tuning, validation, unseen or speed")
+    parser.add_argument("parts", nargs="*", help="tuning, validation, unseen, speed; default: all")
     parser.add_argument("--entries", type=int, default=100_000, help="for speed")
     options = parser.parse_args()
     parts = options.parts or ["tuning", "validation", "unseen", "speed"]
     with tempfile.TemporaryDirectory() as folder:
-        if halves := [part for part in parts if part != "speed"]:
+        if subsets := [part for part in parts if part != "speed"]:
             with closing(Index(Path(folder, "recall.db"), Learning())) as index:
                 fill(index, ENTRIES)
                 embed(index, ENTRIES)
-                for half in halves:
-                    recall(index, half)
+                for subset in subsets:
+                    recall(index, subset)
                 lookalikes(index)
         if "speed" in parts:
             with closing(Index(path := Path(folder, "speed.db"), Learning())) as index:

@@ -1,4 +1,4 @@
-"""The search index, on real files, and in one test with the real embedding model."""
+"""The search index, on real files, and in two tests with the real embedding model."""
 
 import random
 import re
@@ -307,3 +307,15 @@ def test_the_real_model_finds_by_meaning(path, hub):
         assert found(index, "dog food allergy") == []
         encoders()[0].kill()
         assert found(index, "Skoda") == [car]
+
+
+@pytest.mark.timeout(900)
+def test_the_owner_is_a_person_and_a_rare_word_outweighs_a_near_meaning(path):
+    cork, charge = "Grew up in Cork.", "The 14.99 each month is Lightroom."
+    near = docs("The landlord holds the deeds.", "The credit card is paid on the 20th.")
+    with closing(Index(path, Learning())) as index:
+        index.put("memory/a", "1", [*near, *docs(cork, charge)])
+        while index.embed(4):
+            pass
+        assert found(index, "where is the owner from") == [cork]
+        assert found(index, "mastercard bill of 14.99", 1) == [charge]
