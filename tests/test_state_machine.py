@@ -275,7 +275,7 @@ class Life(RuleBasedStateMachine):
         if run.finished:
             if run.finished.status == "done" or what == "event":
                 return self._start(j.Heard("trigger", "More.", tainted=what == "event"))
-            self.billed = self.steps = 0
+            self.billed, self.steps, self.refused = 0, 0, set()  # a retry is the owner's word too
             self._add(j.Retried())
         elif what == "day":
             self.tallies, self.small_today = Counter(), 0

@@ -110,7 +110,7 @@ class Flow:
     adopted: j.Adopted
     at: int = 0
     item: int = 0
-    items: list[Json] | None = None  # of the loop, once they have been worked out
+    items: list[Json] | None = field(default=None, compare=False)  # a cache of the loop's
     is_under_way: bool = False
     results: dict[str, Json] = field(default_factory=dict)
     so_far: list[Json] = field(default_factory=list)  # of the loop
