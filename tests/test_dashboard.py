@@ -9,6 +9,7 @@ from playwright.async_api import async_playwright, expect
 from tests.dashboard import log_in, start_chromium
 from tests.rig import HOOK, OPS, SHOP, TOKEN, until
 from tests.standins.model import Fail, Hang, Say, Use
+from tests.test_projects import begin, worker, working_on
 
 expect.set_options(timeout=40_000)
 REFUND = Use(("refund", {"order": "A-1"}))
@@ -76,6 +77,34 @@ async def test_the_owner_watches_approves_reads_and_accepts(rig, model, world, p
     await press(page, "Log in")
     await page.get_by_label("Search").fill("nothing like it")
     await sees(page, "No run matches")
+
+
+async def test_the_owner_searches_memory_and_follows_a_project(rig, model, page):
+    model.script = worker("ab", hangs={"b"})
+    await rig.start(NO_REFLECTION)
+    (rig.home.memory / "MEMORY.md").write_text("- The bins go out on Tuesdays.\n- Tom is a cat.\n")
+    await begin(rig)
+    await working_on(model, "b")
+    await log_in(rig, page)
+    await sees(page, "Write the pages.", "Going", "1 of 2 items done", "of $2.00")
+    await page.get_by_role("link", name="Latest run").click()
+    await press(page, "Stop")
+    await visit(page, "workflows")
+    await sees(page, "No workflows yet", "Write the pages.", "Stopped", "✓page a")
+
+    await visit(page, "memory")
+    await sees(page, "Tom is a cat.")
+    await page.keyboard.press("/")
+    await page.keyboard.type("bins")
+    await sees(page, "In memory", "Tuesdays")
+    await expect(page.locator("main")).not_to_contain_text("Tom")
+    await expect(page.get_by_label("Search")).to_be_focused()
+    await press(page, "Forget")
+    await sees(page, "Nothing matches")
+    await page.get_by_label("Search").fill("begun")
+    await sees(page, "Past runs", "Go. → Begun.")
+    await page.get_by_label("Search").fill("")
+    await sees(page, "Tom is a cat.", "Latest changes")
 
 
 async def test_the_owner_chats_and_steers_on_a_phone(rig, model, world, page):

@@ -6,9 +6,12 @@ import sqlite3
 from contextlib import closing
 from urllib.parse import urlencode
 
-from tests.rig import HOOK, OPS, SAY, TOKEN, until
+import pytest
+
+from tests.rig import HOOK, OPS, SAY, SHOP, TOKEN, until
 from tests.standins.model import Fail, Say, Use
 from wakeful.core import story
+from wakeful.engine import links
 from wakeful.store.db import MIGRATIONS
 
 SENSOR = """
@@ -59,6 +62,9 @@ async def test_runs_are_found_by_task_event_result_and_id(rig, model):
     assert await found(rig, search="deal", status="failed") == [second]
     assert await found(rig, search="deal", trigger="hook") == [first]
     assert (await rig.run(second))["task"] == "Deal with the invoices."
+    assert [run["id"] for run in (await rig.cli("runs", "--search", "café", "--json")).json] == [
+        first
+    ]
 
     rng, pieces = random.Random(7), [*"\"'*^:(){}-+_%\\\0 é中", "AND", "NEAR", "task:", "deal"]
     for _ in range(60):
@@ -167,6 +173,36 @@ async def test_the_overview_names_what_is_down_and_a_waiting_client_hears_of_it(
 
     states = {part["name"]: part["state"] for part in await until(troubled)}
     assert states == {"hook": "ok", "main": "down"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "*" * 1500 + "deep" + "*" * 1500,
+        "![" + "*" * 1500 + "deep" + "*" * 1500 + "](x)",
+        "|a" * 2000 + "|\n" + "|-" * 2000 + "|\n" + "row\n" * 50 + "row",
+        "[" * 19_000,
+    ],
+    ids=["nested", "nested in an image", "wide", "open"],
+)
+async def test_markdown_that_is_made_to_break_the_pages_is_shown_as_it_is(rig, text):
+    await rig.start(SAY)
+    await rig.say(text)
+    id, plain = (await rig.ended())["id"], {"tag": "p", "children": [text]}
+    assert (await rig.api("GET", "messages?prose=1"))[0]["prose"] == plain
+    assert (await rig.api("GET", f"runs/{id}/timeline"))["moments"][-1]["prose"] == plain
+
+
+async def test_a_signed_link_refuses_a_form_that_it_cannot_read(rig, model):
+    model.will(Use(("refund", {"order": "A-1"})))
+    await rig.start(SHOP)
+    await rig.tell()
+    id = (await rig.question())["id"]
+    path = f"/q/{id}/{await rig.daemon.store.read(links.signature, id)}"
+    for charset in ("utf-8", "unheard-of"):
+        form = {"Content-Type": f"application/x-www-form-urlencoded; charset={charset}"}
+        assert (await rig.request("POST", path, data=b"answer=\xff", headers=form))[0] == 400
+    assert await rig.questions()
 
 
 def test_an_entry_of_an_unknown_type_is_shown_as_it_is():

@@ -62,12 +62,15 @@ def status(home: Home) -> None:
 @commands.command()
 @click.option("--status", type=click.Choice(views.STATUSES))
 @click.option("--trigger", help='A trigger\'s name, or "chat".')
+@click.option("--search", default="", help="Words of its task, event or result.")
 @limit_option
 @json_option
 @click.pass_obj
-def runs(home: Home, status: str | None, trigger: str | None, limit: int | None) -> None:
+def runs(
+    home: Home, status: str | None, trigger: str | None, search: str, limit: int | None
+) -> None:
     """List runs, newest first."""
-    found = client.read(home, views.list_runs, status, trigger, _limit(limit))
+    found = client.read(home, views.list_runs, status, trigger, _limit(limit), search)
     rows = (
         (
             *(run["id"], local_time(run["created_at"]), run["trigger"], run["status"]),

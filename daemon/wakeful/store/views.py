@@ -6,7 +6,7 @@ from sqlite3 import Row
 
 from wakeful.core.conversation import Json
 from wakeful.core.text import iso
-from wakeful.store import inbox, journal, outbox, questions, runs, tallies
+from wakeful.store import inbox, journal, outbox, projects, questions, runs, tallies
 from wakeful.store.db import Db
 
 Document = dict[str, Json]
@@ -105,6 +105,25 @@ def list_messages(db: Db, limit: int) -> list[Document]:
 def list_grants(db: Db) -> list[Document]:
     rows = db.rows("SELECT id, tool, agent, trigger, created_at FROM grants ORDER BY created_at")
     return [{**row, "created_at": iso(row["created_at"])} for row in rows]
+
+
+def list_projects(db: Db) -> list[Document]:
+    def document(project: projects.Project) -> Document:
+        run = runs.get(db, project["run"])  # the project counts a run's money only at its end
+        spent = project["spent"] | ({run["id"]: run["usd"]} if run else {})
+        return {
+            "id": project["id"],
+            "goal": project["goal"],
+            "status": project["status"],
+            "run": project["run"],
+            "usd": sum(spent.values()),
+            "budget_usd": project["usd"],
+            "items": [
+                {"title": i["title"], "done": i["note"] is not None} for i in project["items"]
+            ],
+        }
+
+    return [document(project) for project in reversed(projects.listed(db))]
 
 
 def cost(db: Db, days: int) -> list[Document]:

@@ -29,7 +29,7 @@ class Period(Settings):
 
 
 class Spending(Settings):
-    usd: Annotated[float, Field(ge=0)]
+    usd: Annotated[float, Field(ge=0, le=10**6)]
 
 
 class Api:
@@ -41,14 +41,14 @@ class Api:
         suppliers: Suppliers,
     ) -> None:
         self._store, self._supervisor, self._reload = store, supervisor, reload
-        self.ports, self._suppliers = supervisor.ports, suppliers
+        self.ports = supervisor.ports
         self.changes = Changes(store)
         self._parts = (
             self.changes,
             Triggers(self.ports),
             Talk(store),
             Runs(store),
-            Learned(self.ports),
+            Learned(self.ports, suppliers),
         )
 
     def routes(self) -> list[web.RouteDef]:

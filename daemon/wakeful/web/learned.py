@@ -2,15 +2,19 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from aiohttp import web
 from pydantic import Field
 
 from wakeful.core.conversation import Json
+from wakeful.core.errors import Unavailable
 from wakeful.core.settings import Settings
+from wakeful.engine.ledger import day_of
 from wakeful.engine.ports import Ports
-from wakeful.web.inputs import Limit, body, query
+from wakeful.engine.supply import Suppliers
+from wakeful.web.inputs import Limit, Words, body, query
 
 if TYPE_CHECKING:
     from wakeful.web.knowledge import Knowledge
@@ -20,6 +24,11 @@ class Entries(Settings):
     kind: Literal["user", "fact", "lesson", "quarantine", "note"] | None = None
     """Default: all but the notes."""
     limit: Limit = 200
+
+
+class Search(Settings):
+    words: Annotated[Words, Field(max_length=200)]
+    limit: Annotated[int, Field(ge=1, le=100)] = 20
 
 
 class History(Settings):
@@ -40,12 +49,14 @@ class Undoing(Settings):
 
 
 class Learned:
-    def __init__(self, ports: Ports) -> None:
-        self._ports = ports
+    def __init__(self, ports: Ports, suppliers: Suppliers) -> None:
+        self._ports, self._suppliers = ports, suppliers
+        self._one_search = asyncio.Lock()  # the index takes turns, and each would hold a thread
 
     def routes(self) -> list[web.RouteDef]:
         return [
             web.get("/api/memory", self.memory),
+            web.get("/api/memory/search", self.search),
             web.get("/api/memory/history", self.memory_history),
             web.post("/api/memory/accept", self.accept),
             web.post("/api/memory/forget", self.forget),
@@ -64,6 +75,21 @@ class Learned:
         """What it remembers, and what waits in quarantine."""
         asked = query(request, Entries)
         return await self._answer(lambda known: known.entries(asked.kind, asked.limit))
+
+    async def search(self, request: web.Request) -> web.Response:
+        """Search memory and then past runs, as `recall` does."""
+        asked, suppliers = query(request, Search), await self._suppliers.ready()
+        from wakeful.learning.memory.supplier import INDEX_AFTER_S, Remembering
+
+        memory, store = next(s for s in suppliers if isinstance(s, Remembering)), self._ports.store
+        today = day_of(store.clock.local(store.config.zone))
+        async with self._one_search:
+            found = await asyncio.to_thread(
+                lambda: memory.searcher().search(asked.words, asked.limit, today)
+            )
+        with suppress(Unavailable):  # the chore ends by giving back the embedding model's memory
+            await store.write(memory.later, "index", store.clock.now() + INDEX_AFTER_S)
+        return web.json_response(found)
 
     async def memory_history(self, request: web.Request) -> web.Response:
         """The changes to memory, newest first."""

@@ -40,7 +40,10 @@ def routes(store: Store) -> list[web.RouteDef]:
         if not (row := await store.read(_signed, id, request.match_info["signature"])):
             raise web.HTTPNotFound(text="this link is not valid")
         if request.method == "POST":
-            answer = (await request.post()).get("answer") or request.query.get("answer")
+            try:
+                answer = (await request.post()).get("answer") or request.query.get("answer")
+            except (ValueError, LookupError) as error:
+                raise web.HTTPBadRequest(text="send a form, in UTF-8") from error
             if not isinstance(answer, str) or not answer.strip():
                 raise web.HTTPBadRequest(text="send the field `answer`")
             taken = await store.write(questions.answer, id, answer, "its link") == "taken"

@@ -1,19 +1,23 @@
 """Reads a model's Markdown into a tree, from which the dashboard builds text and nothing else."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
 from wakeful.core.conversation import Json
 
-MOST_CHARS = 20_000  # a longer text is shown as it is
+# A text beyond any of these is shown as it is: it would take seconds, or overflow the stack.
+MOST_CHARS, MOST_BRACKETS, MOST_CELLS, MOST_DEPTH = 20_000, 1000, 5000, 40
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 
 
 def prose(markdown: str) -> Json:
     """A string, or {"tag", "children"}. A link also has `href`, and a numbered list `start`."""
-    return _parse(markdown) if len(markdown) <= MOST_CHARS else {"tag": "p", "children": [markdown]}
+    tree = len(markdown) <= MOST_CHARS and _parse(markdown)
+    return tree or {"tag": "p", "children": [markdown]}
 
 
 def with_prose(messages: list[dict[str, Json]]) -> list[dict[str, Json]]:
@@ -23,7 +27,17 @@ def with_prose(messages: list[dict[str, Json]]) -> list[dict[str, Json]]:
 
 @lru_cache(maxsize=128)
 def _parse(markdown: str) -> Json:
-    return _tree(SyntaxTreeNode(_PARSER.parse(markdown)))
+    lines = markdown.splitlines()  # a table's short rows are filled up to its width
+    cells = len(lines) * max((line.count("|") for line in lines), default=0)
+    if cells > MOST_CELLS or markdown.count("[") > MOST_BRACKETS:
+        return None
+    tokens = _PARSER.parse(markdown)
+    return _tree(SyntaxTreeNode(tokens)) if _depth(tokens) <= MOST_DEPTH else None
+
+
+def _depth(tokens: Sequence[Token]) -> int:
+    """The parser limits the nesting of all but emphasis."""
+    return max((token.level + 1 + _depth(token.children or ()) for token in tokens), default=0)
 
 
 def _tree(node: SyntaxTreeNode) -> Json:

@@ -50,6 +50,7 @@ class Runs:
             web.post("/api/runs/{id}/stop", self.stop),
             web.post("/api/runs/{id}/retry", self.retry),
             web.post("/api/runs/{id}/seen", self.seen),
+            web.get("/api/projects", self.projects),
         ]
 
     async def runs(self, request: web.Request) -> web.Response:
@@ -70,7 +71,7 @@ class Runs:
         from wakeful.web.timeline import timeline
 
         id, asked = request.match_info["id"], query(request, Excerpt)
-        if not (found := await self._store.read(timeline, id, asked.after, asked.whole)):
+        if not (found := await timeline(self._store, id, asked.after, asked.whole)):
             raise web.HTTPNotFound(text=f"there is no run {id!r}")
         return web.json_response(found)
 
@@ -94,6 +95,10 @@ class Runs:
         """Say that you have a followed run's answer, so that no channel is sent it."""
         await self._store.write(outbox.drop_held, request.match_info["id"])
         return web.json_response({"status": "seen"})
+
+    async def projects(self, request: web.Request) -> web.Response:
+        """Work of hours or days, newest first, with its items, its money and its latest run."""
+        return web.json_response(await self._store.read(views.list_projects))
 
     async def _follow(
         self, request: web.Request, asked: Following, is_news: Callable[[views.Document], bool]

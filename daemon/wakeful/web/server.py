@@ -91,7 +91,8 @@ def _guard(door: Door, api: Api) -> Middleware:
         except ConnectionError:
             return error(400, "the request was cut off")
         except Exception:
-            log.exception("%s %s broke", request.method, request.path)
+            path = "/q/…" if request.path.startswith("/q/") else request.path  # it can answer
+            log.exception("%s %s broke", request.method, path)
             return error(500, "wakeful has a fault; its log says more")
         if request.method != "GET" and request.path.startswith("/api/"):
             api.changes.note()

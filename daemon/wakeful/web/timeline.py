@@ -1,18 +1,28 @@
 """One run as the dashboard shows it."""
 
+import asyncio
 import sys
 
 from wakeful.core import story
 from wakeful.store import runs, views
 from wakeful.store.db import Db
 from wakeful.store.views import Document
+from wakeful.store.writer import Store
 from wakeful.web.prose import prose
 
 CHARS = 500
 
 
-def timeline(db: Db, id: str, after: int, whole: int) -> Document | None:
+async def timeline(store: Store, id: str, after: int, whole: int) -> Document | None:
     """The moments after an entry, or else the one that is wanted whole."""
+    found = await store.read(_read, id, after, whole)
+    for moment in found["moments"] if found else ():
+        if "prose" in moment:  # not in the store's one reading thread, for which runs wait
+            moment["prose"] = await asyncio.to_thread(prose, moment["prose"])
+    return found
+
+
+def _read(db: Db, id: str, after: int, whole: int) -> Document | None:
     if not (run := views.show_run(db, id, whole - 1 if whole else after)):
         return None
     entries, chars = run.pop("journal"), sys.maxsize if whole else CHARS
@@ -46,5 +56,5 @@ def _moment(entry: Document, chars: int) -> Document | None:
     if entry["type"] == "spawned" and entry["kind"] != "job":
         found["child"] = entry["id"]
     if entry["type"] == "finished" and entry["status"] == "done":
-        found["prose"] = prose(entry["result"])
+        found["prose"] = entry["result"]
     return found

@@ -4,18 +4,20 @@ import { get } from "../login/api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { empty, facts, heading, runList, section, state, time, withCode } from "./parts.js";
+import { projectList } from "./projects.js";
 import { questionCards } from "./questions.js";
 import { count, dollars, sum } from "./words.js";
 
 export default () => ({
   title: "Home",
-  load: () => Promise.all([get("overview"), get("runs", { limit: 6 }), quarantined()]),
-  view: ([all, runs, held]) => [
+  load: () => Promise.all([get("overview"), get("runs", { limit: 6 }), quarantined(), get("projects")]),
+  view: ([all, runs, held, projects]) => [
     verdict(all, held.length),
     h(".stack", { key: "needs" }, questionCards(all.questions), troubles(all)),
     h(".pair", { key: "pair" },
       section("Spending", null, spending(all)),
       section("Health", null, health(all.parts))),
+    projectList(projects.filter((project) => project.status === "going")),
     section("Latest runs", h("p.links", h("a", { href: "#/messages" }, "Messages"), h("a", { href: "#/runs" }, "All runs")),
       runs.length ? runList(runs) : empty("runs", "Nothing has woken it yet",
         h("a", { href: "#/chat" }, "Say something"), ", or ", h("a", { href: "#/triggers" }, "fire a trigger"), ".")),

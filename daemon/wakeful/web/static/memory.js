@@ -3,13 +3,15 @@
 import { get, post } from "../login/api.js";
 import { h } from "./dom.js";
 import { learnedPage, row } from "./learned.js";
-import { button, empty, facts, runLink, section, time } from "./parts.js";
+import { button, empty, facts, runLink, searchBox, section, time } from "./parts.js";
+import { refresh } from "./screen.js";
 import { capital } from "./words.js";
 
 const KINDS = { user: "About you", fact: "Facts", lesson: "Lessons", note: "Latest notes" };
 const LIMITS = { quarantine: 200, user: 500, fact: 500, lesson: 200, note: 30 };
+const TYPING_MS = 300;
 
-async function load() {
+async function everything() {
   const kinds = Object.entries(LIMITS).map(([kind, limit]) => get("memory", { kind, limit }));
   const [history, ...entries] = await Promise.all([get("memory/history", { limit: 15 }), ...kinds]);
   return { history, entries: entries.flat() };
@@ -47,7 +49,23 @@ function past(made, _, all) {
     !isUndone && button("Undo", change("undo", { change: made.id }, "Undone."), "quiet"));
 }
 
-function view({ history, entries }) {
+const pastRun = (run) =>
+  row(run.id, [h("p.text.clamp", run.text), facts(runLink(run.id), run.on, run.trigger)]);
+
+function matches(found) {
+  const list = (title, wanted, line, ...more) => {
+    const rows = found.filter((each) => wanted(each.kind)).map(line);
+    return rows.length > 0 && section(title, null, h("ul.list", ...more, rows));
+  };
+  return [
+    list("In memory", (kind) => kind in KINDS, known),
+    list("In quarantine", (kind) => kind === "quarantine", held, { class: "needs" }),
+    list("Past runs", (kind) => kind === "run", pastRun),
+    !found.length && empty("learned", "Nothing matches", "Try other words."),
+  ];
+}
+
+function listing({ history, entries }) {
   const of = (kind) => entries.filter((entry) => entry.kind === kind);
   return [
     of("quarantine").length > 0 && section("In quarantine", null,
@@ -59,4 +77,28 @@ function view({ history, entries }) {
   ];
 }
 
-export default () => learnedPage("Memory", "What it knows about you and your world.", load, view);
+export default function () {
+  let words = "";
+  let typing, last;
+
+  function typed(text) {
+    clearTimeout(typing);
+    typing = setTimeout(() => {
+      words = text.trim();
+      refresh();
+    }, TYPING_MS);
+  }
+
+  // A search may run a model, so it is repeated only for other words or a changed memory.
+  async function search(words) {
+    const [latest] = await get("memory/history", { limit: 1 });
+    const key = `${latest?.id} ${words}`;
+    if (last?.key !== key) last = { key, found: await get("memory/search", { words }) };
+    return last;
+  }
+
+  return learnedPage("Memory", "What it knows about you and your world.", () => (words ? search(words) : everything()), (data) => [
+    h(".filters", { role: "search" }, searchBox("", "Search memory and past runs", typed)),
+    data.found ? matches(data.found) : listing(data),
+  ]);
+}

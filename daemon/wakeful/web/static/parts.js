@@ -29,6 +29,9 @@ export const empty = (name, title, ...hint) =>
   h(".empty", icon(name), h("p", h("strong", title)), h("p.soft", hint));
 export const figure = (label, value) => h("div", h("dt", label), h("dd", value));
 
+export const searchBox = (value, placeholder, typed) =>
+  h("input", { type: "search", value, maxlength: 200, placeholder, "aria-label": "Search", oninput: (event) => typed(event.target.value) });
+
 export const runLink = (id, label = `run ${id}`) => h("a", { href: path`#/run/${id}` }, label);
 
 /** The daemon's own words, in which `this` is a command. */

@@ -2,7 +2,7 @@
 
 import { get } from "../login/api.js";
 import { h } from "./dom.js";
-import { empty, heading, runList } from "./parts.js";
+import { empty, heading, runList, searchBox } from "./parts.js";
 import { refresh } from "./screen.js";
 import { capital } from "./words.js";
 
@@ -39,14 +39,7 @@ export default function (_, params) {
     view: (runs) => [
       heading("Runs", "Everything that it has done, newest first."),
       h(".filters", { role: "search" },
-        h("input", {
-          type: "search",
-          value: firstSearch,
-          maxlength: 200,
-          placeholder: "Search tasks, events and results",
-          "aria-label": "Search",
-          oninput: (event) => filter("search", event.target.value),
-        }),
+        searchBox(firstSearch, "Search tasks, events and results", (words) => filter("search", words)),
         select("status", "Any status", STATUSES, capital),
         select("trigger", "Any trigger", triggers)),
       runs.length > 0 && runList(runs.slice(0, PAGE)),
