@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.rig import HOOK, OPS, SAY, SHOP, TOKEN, until
 from tests.standins.model import Fail, Hang, Say, Use
 from tests.test_children import by_task, delegate
+from tests.test_projects import begin, worker
 
 TRACES = '[telemetry]\notlp_url = "WORLD"\nheaders = { X-Api-Key = "key-of-the-collector" }'
 
@@ -93,6 +94,21 @@ async def test_json_logs_carry_run_ids_and_no_secret_and_follow_a_reload(rig):
     assert report["message"].endswith('One\n{"level": "forged"} [secret]')
     await rig.reload(SAY)
     assert rig.log.read_text().endswith(" reloaded\n")
+
+
+async def test_projects_share_one_label(rig, model):
+    model.script = worker("a")
+    await rig.start()
+    await begin(rig)
+    await rig.count("done", 3)
+    found = await scrape(rig)
+    assert found["runs_ended_total done project"] == 2 and "project:" not in str(found)
+
+
+async def test_a_log_that_does_not_go_to_journald_has_times(rig):
+    await rig.spawn(SAY, env={"JOURNAL_STREAM": "8:12345"})
+    await until(lambda: "ready on" in rig.log.read_text())
+    assert all(line[:4].isdigit() for line in rig.log.read_text().splitlines())
 
 
 def spans(world):

@@ -8,6 +8,7 @@ import pytest
 from tests.rig import HOOK, OPS, SAY, SHOP, until
 from tests.standins.model import Say, Use
 from tests.test_children import by_task, delegate
+from tests.test_projects import begin, worker
 
 
 @pytest.fixture
@@ -108,3 +109,22 @@ async def test_a_short_keep_runs_does_not_lift_the_rate_limit(rig):
     await rig.say("Two.")
     assert (await rig.api("GET", "status"))["backlog"] == {"say": 1}
     assert first not in await prune_after(rig, minutes=31)
+
+
+async def test_a_project_stays_while_it_goes_on_and_then_goes_with_its_last_run(rig, model):
+    work = worker("ab")
+    waits = Use(("wait", {"until": "90d"}))
+    model.script = lambda seen: waits if "only that: page b" in seen.text else work(seen)
+    await rig.start(keep("1d"))
+    await begin(rig)
+    await until(lambda: value(rig, "SELECT count(*) FROM runs WHERE waits_for GLOB 'time:*'"))
+    (before,) = await rig.api("GET", "projects")
+    assert before["usd"] == pytest.approx(
+        value(rig, "SELECT sum(usd) FROM runs WHERE trigger != 'chat'")
+    )
+
+    assert before["run"] in await prune_after(rig, days=2)
+    assert await rig.api("GET", "projects") == [before]
+    await rig.api("POST", f"runs/{before['run']}/stop")
+    assert before["run"] not in await prune_after(rig, days=2)
+    assert (await rig.cli("projects", "--json")).json == []

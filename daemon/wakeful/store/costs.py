@@ -37,7 +37,7 @@ def by(db: Db, what: Grouping, days: int) -> list[views.Document]:
     found = {row[what]: {**row} for row in db.rows(sql, spent[-1]["day"])}
     if what == "day":
         return [_with_rate(day | found.get(day["day"], NOTHING) | day) for day in spent]
-    # Voice notes, calls under way and calls that a crash cut off.
+    # Voice notes, evals, calls under way and calls that a crash cut off.
     rest = sum(day["usd"] for day in spent) - sum(row["usd"] for row in found.values())
     others = [{what: None, **NOTHING, "usd": rest}] * (rest > ROUNDING_USD)
     return [_with_rate(row) for row in [*found.values(), *others]]

@@ -54,6 +54,13 @@ LEFTOVERS = (
     Leftovers("prefixes", "id", "NOT EXISTS (SELECT 1 FROM journal WHERE prefix = prefixes.id)"),
     # Reports that were waiting for the owner's next word in a chat. An event always has `started`.
     Leftovers("inbox", "id", "created_at < ?1 AND run IS NULL AND started IS NULL"),
+    # Without its last run, a project cannot be taken up again.
+    Leftovers(
+        "kept",
+        "owner, key",
+        """owner = 'project'
+        AND NOT EXISTS (SELECT 1 FROM runs WHERE runs.id = json_extract(value, '$.run'))""",
+    ),
     Leftovers("setbacks", "id", "at < ?1"),
     Leftovers(
         "seen",

@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, Pro
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.exposition import choose_encoder
 
-from wakeful.core.messages import SCHEDULE
+from wakeful.core.messages import PROJECT, SCHEDULE
 from wakeful.engine.ledger import day_of
 from wakeful.engine.supervision import Supervisor
 from wakeful.store import costs, views
@@ -143,5 +143,5 @@ def _family(
 
 
 def _label(trigger: str) -> str:
-    """Agents make schedules without end, and each name would be a series."""
-    return "schedule" if trigger.startswith(SCHEDULE) else trigger
+    """Agents make schedules and projects without end, and each name would be a series."""
+    return trigger.partition(":")[0] if trigger.startswith((SCHEDULE, PROJECT)) else trigger
