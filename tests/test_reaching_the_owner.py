@@ -297,7 +297,7 @@ async def test_a_send_of_unknown_outcome_is_repeated_once_and_marked(rig, owner)
 
     await rig.say("Hello.")
 
-    assert await rig.told("report") == ["Hello."]
+    assert await rig.told("report") == ["(This may be a repeat.)\n\nHello."]
     first, second, *_ = await owner.shown()
     assert (first.text, second.text) == ("Hello.", "(This may be a repeat.)\n\nHello.")
 

@@ -149,6 +149,7 @@ async def test_json_forms_and_text_are_read_as_sent(rig, content_type, body, pay
         (b'{"a": 1,}', 400, "line 1 column 9"),
         (b"[" * 100_000, 400, "nested more than 200 levels"),
         (b'{"a": NaN}', 400, "not valid JSON"),
+        (b'{"a": [1e999]}', 400, "not valid JSON"),
         (b" " * (25 * 2**20 + 1), 413, "over 25 MB"),
     ],
     ids=["comma", "deep", "nan", "large"],

@@ -1,8 +1,9 @@
 """Between JSON values and their text."""
 
+import json
 from contextlib import suppress
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from wakeful.core.conversation import Json
 from wakeful.core.text import compact
@@ -12,7 +13,12 @@ def parse_json(data: bytes | str) -> Json:
     """Raises ValueError with the place of the fault, also for more than 200 levels of nesting."""
     data = data.encode() if isinstance(data, str) else data
     try:
-        return from_json(data.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+        value = from_json(data.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
+        if b"Infinity" in to_json(
+            value
+        ):  # 1e999 is read as infinity, which cannot be written as JSON
+            json.dumps(value, allow_nan=False)
+        return value
     except ValueError as error:
         cause = str(error).replace("recursion limit exceeded", "nested more than 200 levels deep")
         raise ValueError(f"not valid JSON: {cause}") from None

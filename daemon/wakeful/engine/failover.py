@@ -16,8 +16,13 @@ log = logging.getLogger("wakeful")
 
 def _pass_on(tx: Tx, row: Row, working: set[str]) -> bool:
     spares = [*json.loads(row["spares"]), row["channel"]]
-    takers = (spare for spare in spares if spare in working)
-    return any(posting.send_to(tx, row["message"], c, spares, row["due"]) for c in takers)
+    for taker in (spare for spare in spares if spare in working):
+        if posting.send_to(tx, row["message"], taker, spares, row["due"]):
+            if row["doubts"]:  # it may have arrived, so this is marked as a possible repeat
+                sql = "UPDATE outbox SET doubts = 1 WHERE message = ? AND channel = ?"
+                tx.run(sql, row["message"], taker)
+            return True
+    return False
 
 
 def pass_all(tx: Tx, channel: str, working: set[str], only_deaf: bool) -> None:

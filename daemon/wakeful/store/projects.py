@@ -3,7 +3,6 @@
 import json
 from typing import TypedDict
 
-from wakeful.core.messages import PROJECT
 from wakeful.core.text import dollars, shorten
 from wakeful.store import kept, runs
 from wakeful.store.db import Db, Tx
@@ -38,8 +37,10 @@ def get(db: Db, id: str) -> Project | None:
 
 
 def _as_it_stands(db: Db, project: Project) -> Project:
-    """`wakeful retry` takes up one that had ended."""
-    return project | {"status": "going"} if runs.live_in(db, PROJECT + project["id"]) else project
+    """With the run under way, which may be one that `wakeful retry` has taken up."""
+    if (run := runs.get(db, project["run"])) and runs.is_live(run):
+        project["status"], project["spent"][run["id"]] = "going", run["usd"]
+    return project
 
 
 def put(tx: Tx, project: Project) -> None:

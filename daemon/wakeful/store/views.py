@@ -109,14 +109,12 @@ def list_grants(db: Db) -> list[Document]:
 
 def list_projects(db: Db) -> list[Document]:
     def document(project: projects.Project) -> Document:
-        run = runs.get(db, project["run"])  # the project counts a run's money only at its end
-        spent = project["spent"] | ({run["id"]: run["usd"]} if run else {})
         return {
             "id": project["id"],
             "goal": project["goal"],
             "status": project["status"],
             "run": project["run"],
-            "usd": sum(spent.values()),
+            "usd": sum(project["spent"].values()),
             "budget_usd": project["usd"],
             "items": [
                 {"title": i["title"], "done": i["note"] is not None} for i in project["items"]
