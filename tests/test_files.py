@@ -192,9 +192,8 @@ async def test_a_few_pages_of_a_pdf_are_shown_and_many_are_given_as_text(rig, mo
 
 
 async def test_a_model_that_sees_nothing_gets_a_pdfs_text_and_is_told_of_an_image(rig, model):
-    rig.configure()
-    text = rig.home.config.read_text().replace("claude-sonnet-5-6", "blind")
-    rig.home.config.write_text(text + "context_window = 100000\n")
+    rig.configure(main="context_window = 100000")
+    rig.home.config.write_text(rig.home.config.read_text().replace("claude-sonnet-5-6", "blind"))
     await rig.start()
     fill(rig, {"a.pdf": pdf(1), "a.png": picture((9, 9))})
 

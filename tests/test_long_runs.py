@@ -182,7 +182,8 @@ async def test_agents_md_is_preloaded_as_the_owner_last_accepted_it(rig, model):
     await rig.answer(await rig.question(), "no")
     await rig.restart()
 
-    assert (await system()).endswith("Use tabs.") and not await rig.api("GET", "questions")
+    last = await system()
+    assert "Use tabs." in last and "strangers" not in last and not await rig.api("GET", "questions")
 
 
 def many_tools(count):

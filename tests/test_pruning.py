@@ -27,6 +27,10 @@ def value(rig, sql):
 
 async def prune_after(rig, **time):
     await rig.settled()
+    under_way = (
+        "SELECT count(*) FROM timers WHERE key = 'pruning:' AND (kind != 'chore' OR at < {})"
+    )
+    await until(lambda: not value(rig, under_way.format(rig.clock.now())))
     rig.clock.advance(**time)
     now, due = (
         rig.clock.now(),

@@ -257,7 +257,8 @@ def _land(run: Run, spawned: j.Spawned, landed: j.Landed) -> None:
         run.verdicts[spawned.kind] = landed
         return
     if (job := run.jobs.pop(landed.id, None)) and job.result:
-        job.result = replace(job.result, outcome=landed.outcome, text=landed.text)
+        text = landed.text if run.flow else job.result.text  # a model is told separately
+        job.result = replace(job.result, outcome=landed.outcome, text=text)
         run.context.done.append(f"- {job.label}, as a job: {landed.outcome}")
         run.unsure.update([job.key] * (landed.outcome == "unknown"))
         run.sleeps_on_job = False
