@@ -75,6 +75,7 @@ class Kits:
     def __init__(self, home: Path, suppliers: Suppliers, stage: Stage) -> None:
         self._home, self.suppliers, self._stage = home, suppliers, stage
         self._versions: list[object] = []
+        self._looks, self._looking = 0, asyncio.Lock()
         self._readied: dict[str, tuple[Tool, Ready]] = {}
         self._kits: dict[tuple[str, bool] | None, Kit] = {}
         self._toolbox: Toolbox | None = None
@@ -90,8 +91,14 @@ class Kits:
 
     async def look(self) -> None:
         """Take up what has changed in the files of memory, skills and workflows."""
-        versions = await asyncio.to_thread(lambda: [s.version() for s in self.suppliers.loaded])
-        self._versions, self._edition = versions, self._edition + (versions != self._versions)
+        asked_at = self._looks
+        async with self._looking:
+            if self._looks == asked_at:  # else one that began since then serves this run too
+                self._looks += 1
+                suppliers = self.suppliers.loaded
+                versions = await asyncio.to_thread(lambda: [each.version() for each in suppliers])
+                if versions != self._versions:
+                    self._versions, self._edition = versions, self._edition + 1
 
     def renew(self) -> None:
         """A supplier's tools have changed, and runs that are under way need them."""

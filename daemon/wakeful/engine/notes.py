@@ -23,15 +23,21 @@ def accepted(db: Db) -> str:
 
 
 class Notes(Supplier):
-    name, _seen = "notes", object()
+    name = "notes"
+    _found: object = None
+    _seen: object = None
 
     def own_tools(self) -> list[Tool]:
         return [accept_notes]
 
+    def version(self) -> None:
+        """No prefix depends on the file itself."""
+        self._found = workspace.version(self.home.workspace, NOTES)
+
     async def prepare(self, run: OpenRun, kit: Kit) -> None:
         """Have the owner asked about the file, if it is new to them."""
-        if (version := workspace.version(self.home.workspace, NOTES)) != self._seen:
-            self._seen = version
+        if self._found != self._seen:
+            self._seen = self._found
             with suppress(Rejected):
                 file = await asyncio.to_thread(workspace.read_to_send, self.home.workspace, NOTES)
                 text = file.content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")

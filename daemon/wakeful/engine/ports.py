@@ -4,6 +4,7 @@ import asyncio
 import logging
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
+from functools import cached_property
 from pathlib import Path
 
 from wakeful.core.clock import Clock
@@ -36,6 +37,10 @@ class Ports:
 
     def __post_init__(self) -> None:
         self.ignored = Ignored(self.store)
+
+    @cached_property
+    def workspace(self) -> Path:
+        return self.home.workspace
 
     def source(self, name: str) -> "TriggerPort":
         return TriggerPort(self, name, f"trigger:{name}")
@@ -163,7 +168,8 @@ class ChannelPort(Port):
         if not (settings := self._store.config.transcription):
             return f"[{note}. You cannot listen to it: the owner has not set [transcription].]", ""
         try:
-            words = redact(await self._transcriber.words(settings, file.content))
+            transcriber = Transcriber(self._store, self.http, self._ports.ledger, self.home)
+            words = redact(await transcriber.words(settings, file.content))
         except (Rejected, Unavailable) as error:
             # A server or a command wrote some of this, so it is outside text.
             why = shorten(redact(str(error)), 300)
