@@ -59,9 +59,8 @@ class Port:
         self.clock: Clock = ports.store.clock
         self.http = ports.http
         self.was_alive = self.is_on_trial = False
-        self._store, self._health, self._workspace = ports.store, ports.health, ports.home.workspace
-        self._ignored = ports.ignored
-        self._transcriber = Transcriber(ports.store, ports.http, ports.ledger, self.home)
+        self._store, self._health, self._workspace = ports.store, ports.health, ports.workspace
+        self._ignored, self._ledger = ports.ignored, ports.ledger
 
     @property
     def listening_key(self) -> str:
@@ -168,7 +167,7 @@ class ChannelPort(Port):
         if not (settings := self._store.config.transcription):
             return f"[{note}. You cannot listen to it: the owner has not set [transcription].]", ""
         try:
-            transcriber = Transcriber(self._store, self.http, self._ports.ledger, self.home)
+            transcriber = Transcriber(self._store, self.http, self._ledger, self.home)
             words = redact(await transcriber.words(settings, file.content))
         except (Rejected, Unavailable) as error:
             # A server or a command wrote some of this, so it is outside text.
