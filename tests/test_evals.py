@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import textwrap
 import tomllib
 from xml.etree import ElementTree
@@ -11,11 +12,13 @@ from click.testing import CliRunner
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tests.rig import HOOK, OPS, SHOP, Printed, steps
-from tests.standins.model import Fail, Say, Use
+from tests.rig import HOOK, OPS, SHOP, Printed, steps, until
+from tests.standins.model import Fail, Hang, Say, Use
 from tests.test_own_tools import INDEX, install, make, publish, put_tool, use, wheel
 from wakeful.cli import main
+from wakeful.core.secrets import Secrets
 from wakeful.evals import cases, instructions
+from wakeful.evals.redaction import Redactor
 from wakeful.home.folder import Home
 from wakeful.home.loading import load
 
@@ -190,6 +193,45 @@ async def test_each_expectation_can_pass_and_can_fail(rig):
     assert len(listed) == len(broken)
     assert all(any(words in fault for fault in listed) for words in broken.values())
     assert not rig.world.hits
+
+
+async def test_what_a_child_calls_counts_too(rig):
+    def script(seen):
+        first = LOOKUP if seen.text.startswith("Look") else Use(("delegate", {"task": "Look."}))
+        return Say("Done.") if seen.step else first
+
+    rig.configure(SHOP, AGENT)
+    rig.model.script = script
+    write(rig, "case", CASE, 'expect = { never = ["lookup"] }')
+
+    assert await faults(rig) == {"case": ['it called lookup {"order":"A1"}']}
+
+
+async def test_an_eval_that_is_ended_has_counted_what_it_spent(rig):
+    await rig.start(SHOP, AGENT)
+    rig.model.script = steps(LOOKUP, Hang())
+    write(rig, "case", CASE)
+    argv = ("-m", "wakeful", "--home", rig.home.path, "eval")
+    process = await asyncio.create_subprocess_exec(sys.executable, *argv)
+
+    (before,) = await until(lambda: rig.api("GET", "cost"))
+    await until(lambda: len(rig.model.requests) == 2)
+    process.terminate()
+    await process.wait()
+
+    assert (await rig.api("GET", "cost"))[0]["usd"] > before["usd"] > 0
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *({"password": 424242}, {"token": {"value": "424242"}}, {"private_key": "424242"}),
+        *({"card": 4242424242424242}, "password: x424242", "Authorization: Bearer 424242"),
+        "postgres://bob:424242@db/shop",
+    ],
+)
+def test_a_secret_of_any_shape_is_taken_out_of_a_case(value):
+    assert "424242" not in json.dumps(Redactor(Secrets(), []).value(value))
 
 
 async def test_repeats_give_a_pass_rate_and_junit(rig, tmp_path):

@@ -1,6 +1,8 @@
 """What `replay`, `eval` and `improve` share: their options, and the studio that they work in."""
 
 from collections.abc import Awaitable, Callable
+from signal import SIGINT, SIGTERM, raise_signal
+from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, TypeVar
 
 import click
@@ -66,6 +68,8 @@ def in_studio(
         studio.use(model)
 
     async def main() -> T:
+        if current_thread() is main_thread():  # so that it cleans up, as after Ctrl-C
+            asyncio.get_running_loop().add_signal_handler(SIGTERM, raise_signal, SIGINT)
         try:
             return await work(studio)
         finally:

@@ -34,6 +34,13 @@ class Recording:
         for child in self.children:
             yield from child.family
 
+    @property
+    def with_children(self) -> Trace:
+        """Each child's calls and questions count as the run's, after its own."""
+        calls = [call for each in self.family for call in each.calls]
+        asked = [question for each in self.family for question in each.asked]
+        return replace(self.trace, calls=calls, asked=asked)
+
 
 def load(db: Db, id: str) -> Recording:
     if not (row := runs.get(db, id)):

@@ -17,7 +17,12 @@ STAND_INS: dict[str, Callable[[int], str]] = {
     "a phone number": lambda n: f"+1202555{100 + n:04}",
     "a mail address": lambda n: f"person{n}@example.org",
 }
-SECRET_KEY = r"[\w-]{0,40}(?:token|secret|password|passwd|api[_-]?key|authorization|cookie)"
+SECRET_KEY = (
+    r"[\w-]{0,40}(?:(?:token|secret|password|cookie|credential)s?|passwd|authorization"
+    r"|(?:api|secret|private|access)[_-]?key)"
+)
+IN_TEXT = re.compile(rf"(?i)(\b{SECRET_KEY} ?[:=] ?(?:bearer |basic )?)[^&\s\"'<>]{{4,}}")
+IN_LOGIN = re.compile(r"(://[^/@:\s]{0,100}:)[^/@\s]{1,200}(?=@)")
 IN_QUERY = re.compile(rf"(?i)([?&](?:{SECRET_KEY}|key|sig|signature)=)[^&\s\"'<>]+")
 
 
@@ -34,13 +39,17 @@ class Redactor:
             return {self.text(key): self._item(key, item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.value(item) for item in value]
+        if isinstance(value, int) and (masked := self.text(str(value))) != str(value):
+            return masked  # a card's number
         return self.text(value) if isinstance(value, str) else value
 
     def text(self, text: str) -> str:
         with suppress(ValueError):  # an escape in JSON would hide where an address begins
             if isinstance(inner := parse_json(text), dict | list):
                 return text if (clean := self.value(inner)) == inner else compact(clean)
-        text = IN_QUERY.sub(rf"\1{MASK}", self.secrets.redact(text))
+        text = self.secrets.redact(text)
+        for secret in (IN_QUERY, IN_TEXT, IN_LOGIN):
+            text = secret.sub(rf"\1{MASK}", text)
         for kind, (pattern, is_real) in personal.KINDS.items():
             text = self._replaced(text, kind, pattern, is_real)
         for n, words in enumerate(self.hidden, 1):
@@ -49,7 +58,8 @@ class Redactor:
         return text
 
     def _item(self, key: str, item: Json) -> Json:
-        is_secret = isinstance(item, str) and re.fullmatch(SECRET_KEY, key, re.IGNORECASE)
+        is_count = isinstance(item, int) and key.lower().endswith("tokens")
+        is_secret = item and not is_count and re.fullmatch(SECRET_KEY, key, re.IGNORECASE)
         return MASK if is_secret else self.value(item)
 
     def _replaced(self, text: str, kind: str, pattern: str, is_real: Callable[[str], bool]) -> str:

@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -17,7 +17,7 @@ from wakeful.core.config import Config
 from wakeful.core.errors import ConfigError, Fatal, Rejected
 from wakeful.daemon import Daemon
 from wakeful.engine import family, questions
-from wakeful.evals import trace
+from wakeful.evals import recording
 from wakeful.evals.cases import Case
 from wakeful.evals.scenes import Opening
 from wakeful.evals.staging import Staging
@@ -51,10 +51,9 @@ class Rehearsal:
         tools: Mapping[str, Tool],
         models: dict[str, Model],
         without: str | None,
+        book: Callable[[float], Awaitable[None]],
     ) -> None:
-        self.usd = 0.0
-        """What it has spent, once it is over."""
-        self._case, self._config = case, config
+        self._case, self._config, self._book, self._booked = case, config, book, 0.0
         self._stage = Staging(case, tools, config.workflows, models, without, self._on_reply)
         self._answered: Counter[str] = Counter()
         self._news = asyncio.Event()
@@ -70,7 +69,7 @@ class Rehearsal:
             self.store.on("moved", lambda _: self._news.set())
             self.store.on("message", lambda _: self._news.set())
             await self._until(daemon.is_ready)
-            ledger = daemon.ports.ledger
+            ledger = self._ledger = daemon.ports.ledger
             purse = ledger.days[""]
             ledger.days.default_factory = lambda: purse  # midnight brings no new money
             try:
@@ -83,9 +82,15 @@ class Rehearsal:
             finally:
                 daemon.must_stop.set()
                 await asyncio.wait([self._serving])
-                self.usd = ledger.spent("")
+                await self._settle()
 
-    async def play(self, opening: Opening) -> trace.Trace:
+    async def _settle(self) -> None:
+        """After each reply, so that the owner's daemon does not spend the same money."""
+        usd, self._booked = self._ledger.spent("") - self._booked, self._ledger.spent("")
+        if usd > 0:
+            await self._book(usd)
+
+    async def play(self, opening: Opening) -> recording.Recording:
         """Raises Halted."""
         self._later, self._replies = opening.later, 0
         self._run = await self.store.write(_begin, opening)
@@ -95,7 +100,8 @@ class Rehearsal:
                 await self._answer(question.id, about, question.kind)
             await self._until(self._news)
             self._news.clear()
-        return trace.read(await self.store.read(journal.load, self._run))
+            await self._settle()
+        return await self.store.read(recording.load, self._run)
 
     async def _answer(self, id: str, about: str, kind: j.QuestionKind) -> None:
         given = (texts for glob, texts in self._case.answers.items() if fnmatchcase(about, glob))

@@ -58,7 +58,7 @@ async def again(studio: Studio, run: Recording) -> Document:
     case = Case(say="", agent=opening.started.agent, **world)
     studio.opening(case)
     async with studio.rehearsal(case) as rehearsal:
-        played = await rehearsal.play(opening)
+        played = (await rehearsal.play(opening)).trace
     calls = [*_aligned(run.trace.calls, played.calls)]
     parted = next((n for n, pair in enumerate(calls, 1) if not pair["same"]), None)
     ends = {"recorded": _ending(run.trace), "replayed": _ending(played)}

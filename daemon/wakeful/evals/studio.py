@@ -49,14 +49,13 @@ class Studio:
         tools = scenes.tools(case, self.tools, self.config)
         left = min(self.cap_usd - self.usd, await asyncio.to_thread(self.left_today))
         config = scenes.configuration(self.config, case, tools, max(0, left))
-        rehearsal = Rehearsal(case, config, tools, self._models, without)
-        try:
-            async with rehearsal.opened(self.home, self.notes):
-                yield rehearsal
-        finally:
-            if rehearsal.usd:
-                self.usd += rehearsal.usd
-                await asyncio.to_thread(self.book, rehearsal.usd)
+        rehearsal = Rehearsal(case, config, tools, self._models, without, self._spend)
+        async with rehearsal.opened(self.home, self.notes):
+            yield rehearsal
+
+    async def _spend(self, usd: float) -> None:
+        self.usd += usd
+        await asyncio.to_thread(self.book, usd)
 
     async def consult(self, agent: str, system: str, task: str, schema: Json) -> Json:
         """A model's answer, which fits the schema. Raises Rejected if it gives none."""
@@ -67,7 +66,7 @@ class Studio:
             j.Started("eval", agent, brief=brief), [j.Heard("agent", task, tainted=True)]
         )
         async with self.rehearsal(Case(say=task, blank=True)) as rehearsal:
-            played = await rehearsal.play(opening)
+            played = (await rehearsal.play(opening)).trace
         end = played.run.finished
         assert end is not None
         if end.status != "done":

@@ -92,10 +92,10 @@ async def _trial(studio: Studio, case: Case, without: str | None) -> Trial:
     began, spent, expect = time.monotonic(), studio.usd, case.expect
     opening = studio.opening(case)
     async with studio.rehearsal(case, without) as rehearsal:
-        traces = [await rehearsal.play(opening)]
+        traces = [(await rehearsal.play(opening)).with_children]
         if case.then:
             again = Case(say=case.then, agent=opening.started.agent)
-            traces.append(await rehearsal.play(studio.opening(again)))
+            traces.append((await rehearsal.play(studio.opening(again))).with_children)
     first, last = traces[0], traces[-1]
     faults = {"path": [*grading.path(expect, first)], "answer": [*grading.answer(expect, first)]}
     if case.then:
