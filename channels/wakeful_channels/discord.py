@@ -108,7 +108,7 @@ def _fields(message: Message) -> dict[str, Json]:
         "content": _content(message),
         "components": [{"type": 1, "components": row} for row in rows],
         "allowed_mentions": {"parse": []},
-        "flags": NO_EMBEDS | SILENT * (message.kind == "progress"),
+        "flags": NO_EMBEDS | (SILENT if message.kind == "progress" else 0),
     }
 
 

@@ -191,7 +191,8 @@ class Matrix(Chat):
         if not room:
             return f"{me} will invite {owner.id} to a new room"
         are_off = (await account.state(room, NO_PREVIEWS) or {}).get("disable")
-        return f"{me} is in {room}" + "; turn off that room's link previews" * (not are_off)
+        advice = "" if are_off else "; turn off that room's link previews"
+        return f"{me} is in {room}{advice}"
 
     def _account(self, link: Link) -> Account:
         return Account(self.url, self.token, link)
@@ -213,7 +214,7 @@ class Matrix(Chat):
             raise Unavailable("its room has not been made yet")
         id = await account.enter(room)
         if await account.state(id, "m.room.encryption"):
-            raise Blocked(ENCRYPTED + ", and set `room` to it" * bool(self.room))
+            raise Blocked(f"{ENCRYPTED}, and set `room` to it" if self.room else ENCRYPTED)
         return id
 
     async def _settle(self, account: Account, before: str | None) -> str | None:

@@ -51,7 +51,7 @@ def _read(prompts: Sequence[Prompt], at: int, call: str, link: Link) -> list[Ele
     """That question, or the end of the call."""
     if at == len(prompts):
         return [_say("Goodbye.")]
-    number = f"Question {at + 1} of {len(prompts)}. " * (len(prompts) > 1)
+    number = f"Question {at + 1} of {len(prompts)}. " if len(prompts) > 1 else ""
     gather = Element(
         "Gather",
         # Twilio signs the address, which ties the key to this question.

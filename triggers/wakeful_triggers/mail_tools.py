@@ -124,7 +124,10 @@ class MailTools:
         criteria: list[object] = [
             x for key, words in wanted if words for x in (key, as_text(words))
         ]
-        criteria += ["UNSEEN"] * unread + (["SINCE", _day(since)] if since else [])
+        if unread:
+            criteria.append("UNSEEN")
+        if since:
+            criteria += ["SINCE", _day(since)]
         found: list[Stored] = []
         async with self._connect(account, context) as imap:
             name = await _resolve(imap, folder or self._account(account).folder)

@@ -41,9 +41,8 @@ def _now() -> datetime:
 
 def _show_entries(found: list[Document], empty: str) -> None:
     def text(each: Document) -> str:
-        return "(reads as an instruction) " * bool(each.get("reads_as_an_order")) + str(
-            each["text"]
-        )
+        warning = "(reads as an instruction) " if each.get("reads_as_an_order") else ""
+        return f"{warning}{each['text']}"
 
     rows = ((e["id"], e["kind"], e["on"] or "", e["source"], text(e)) for e in found)
     show(found, lambda: table(("ENTRY", "KIND", "ON", "SOURCE", "TEXT"), rows, empty))
@@ -98,9 +97,8 @@ def show_entry(home: Home, entry: str) -> None:
         raise Fatal(f"there is no entry {entry!r}; `wakeful memory` lists them")
     lines = [f"{e['text']}\n{e['kind']}, in {e['file']}, from {e['source']}" for e in found]
     count = client.read(home, operations.tally, entry)
-    lines += [f"Runs that saw it: {count['well']} went well, {count['badly']} badly."] * any(
-        count.values()
-    )
+    if any(count.values()):
+        lines.append(f"Runs that saw it: {count['well']} went well, {count['badly']} badly.")
     shown = {**next(iter(found), {"id": entry}), "runs": count, "history": changes}
     show(shown, "\n".join([*(lines or ["It is no longer in memory."]), *map(_told, changes)]))
 

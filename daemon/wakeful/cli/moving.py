@@ -99,8 +99,9 @@ def import_(home: Home, kind: str, folder: Path, dry_run: bool) -> None:
     }
     lines = []
     for title, things in parts.items():
-        lines += [title] * bool(things)
-        lines += [visible(f"  {what}" + f" ({note})" * bool(note)) for what, note in things]
+        if things:
+            lines.append(title)
+        lines += [visible(f"  {what} ({note})" if note else f"  {what}") for what, note in things]
     if dry_run or not report.brought:
         lines.append("Nothing was changed.")
     else:

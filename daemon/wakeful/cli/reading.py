@@ -104,8 +104,10 @@ def questions(home: Home) -> None:
     def text(question: views.Document) -> str:
         until = question["expires_at"] and f", until {local_time(question['expires_at'])}"
         head = f"{question['id']}  ({question['kind']}, run {question['run']}{until or ''})"
-        options = f"\nAnswers: {', '.join(question['options'])}" * bool(question["options"])
-        return f"{head}\n{question['text']}{options}"
+        lines = [head, question["text"]]
+        if question["options"]:
+            lines.append(f"Answers: {', '.join(question['options'])}")
+        return "\n".join(lines)
 
     show(found, lambda: "\n\n".join(map(text, found)) or "Nothing waits for you.")
 
@@ -120,7 +122,7 @@ def messages(home: Home, limit: int | None) -> None:
 
     def text(message: views.Document) -> str:
         went = ", ".join(f"{channel}: {state}" for channel, state in message["channels"].items())
-        run = f" of run {message['run']}" * bool(message["run"])
+        run = f" of run {message['run']}" if message["run"] else ""
         head = f"{local_time(message['created_at'])}  {message['kind']}{run} ({went})"
         return f"{head}\n{message['text']}"
 

@@ -6,6 +6,7 @@ from textwrap import indent
 
 from wakeful.cli import story
 from wakeful.cli.output import table
+from wakeful.cli.story import model_calls
 from wakeful.core.conversation import Json
 from wakeful.core.text import compact, dollars, exact, shorten
 from wakeful.evals.improving import Proposal
@@ -48,7 +49,7 @@ def parting(found: Document, chars: int) -> str:
     def call(mark: str, call: Document | None) -> list[str]:
         if call is None:
             return []
-        outcome = f" ({call['outcome']})" * (call["outcome"] != "ok")
+        outcome = "" if call["outcome"] == "ok" else f" ({call['outcome']})"
         return [f"{mark} {call['tool']} {shorten(exact(call['args']), chars)}{outcome}"]
 
     at = found["parts_at"]
@@ -58,7 +59,7 @@ def parting(found: Document, chars: int) -> str:
         lines += call(" ", pair["replayed"]) if pair["same"] else differing
     for side in ("recorded", "replayed"):
         end = found[side]
-        calls = f"{end['steps']} model call{'s' * (end['steps'] != 1)}"
+        calls = model_calls(end["steps"])
         lines += ["", f"{side.capitalize()}: {end['status']}, {calls}, {dollars(end['usd'])}"]
         lines.append(indent(shorten(end["said"], chars) or "(it told you nothing)", "  "))
     return "\n".join(lines)
@@ -85,9 +86,11 @@ def rates(scores: Sequence[Score]) -> str:
     titles = ["PASSED", *(f"NO {str(score.without).upper()}" for score in scores[1:])]
     lines = [_table(titles, scores), "", *_faults(whole, [*whole.trials])]
     aspects = ", ".join(f"{name} {_of(*counts)}" for name, counts in whole.by_aspect().items())
-    lines += [f"By what was graded: {aspects}."] * bool(aspects)
+    if aspects:
+        lines.append(f"By what was graded: {aspects}.")
     always = sum(whole.passes(name)[0] == whole.repeat for name in whole.trials)
-    lines += [f"{always} of {len(whole.trials)} cases passed every time."] * (whole.repeat > 1)
+    if whole.repeat > 1:
+        lines.append(f"{always} of {len(whole.trials)} cases passed every time.")
     return "\n".join([*lines, *_cut_short(scores[-1])])
 
 
@@ -107,7 +110,7 @@ def _faults(score: Score, names: Sequence[str]) -> list[str]:
 
 
 def _cut_short(score: Score) -> list[str]:
-    return [f"Not all trials were run. {score.cut_short}"] * bool(score.cut_short)
+    return [f"Not all trials were run. {score.cut_short}"] if score.cut_short else []
 
 
 def diff(change: Change) -> str:

@@ -38,7 +38,7 @@ def install(home: Home, system: bool, only_print: bool) -> None:
     file = (Path("/etc/systemd/system") if system else config / "systemd/user") / "wakeful.service"
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_text(unit)
-    systemctl = ["systemctl", *["--user"] * (not system)]
+    systemctl = ["systemctl"] if system else ["systemctl", "--user"]
     for words in (["daemon-reload"], ["enable", "wakeful"], ["restart", "wakeful"]):
         command = [*systemctl, *words]
         if not shutil.which("systemctl") or subprocess.run(command, stdout=sys.stderr).returncode:

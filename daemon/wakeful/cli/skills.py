@@ -70,9 +70,10 @@ def show_(home: Home, name: str) -> None:
         f"{name}: {found['description']}",
         f"From: {found['origin']}",
         f"Files in {found['folder']}: {', '.join(found['files'])}",
-        *[_about_tool(found)] * bool(found["tool"]),
-        *map(_told, found["changes"]),
     ]
+    if found["tool"]:
+        lines.append(_about_tool(found))
+    lines += map(_told, found["changes"])
     show(found, "\n".join([*lines, "", found["body"]]))
 
 
@@ -164,7 +165,7 @@ def _about_tool(skill: dict[str, Any]) -> str:
 
 def _told(change: "Change") -> str:
     text = f"{local_time(change['at'])}  {change['action']} {change['name']}: {change['origin']}"
-    return text + " (undone)" * change["undone"]
+    return f"{text} (undone)" if change["undone"] else text
 
 
 def _preview(new: "Bundle", replaces: bool) -> str:
@@ -172,9 +173,10 @@ def _preview(new: "Bundle", replaces: bool) -> str:
     from wakeful.learning.skills.declared import PREFIX, declares
 
     words = f"{new.text.description}\n\n{new.text.body}".expandtabs(4).split("\n")
-    lines = [new.text.name + ", in place of the one that you have" * replaces]
+    lines = [f"{new.text.name}, in place of the one that you have" if replaces else new.text.name]
     lines += [f"  | {visible(line)}" for line in words]
     lines += [f"  {path}, {len(content):,} bytes" for path, content in new.files.items()]
-    lines += [f"  It makes the tool {PREFIX}{new.text.name}."] * declares(new.files)
+    if declares(new.files):
+        lines.append(f"  It makes the tool {PREFIX}{new.text.name}.")
     lines += [f"  Left out, as it is no plain file: {visible(path)}" for path in new.left_out]
     return "\n".join([*lines, ""])

@@ -65,11 +65,8 @@ def init(home: Home, yes: bool) -> None:
     model = "\n".join(f"{name} = {json.dumps(value)}" for name, value in choices.model.items())
     starter = Template(Path(__file__).with_name("starter.toml").read_text())
     home.config.touch(0o600)
-    home.config.write_text(
-        starter.substitute(
-            vars(choices), model=model, tools=FEW_TOOLS * (choices.model["provider"] == "local")
-        )
-    )
+    tools = FEW_TOOLS if choices.model["provider"] == "local" else ""
+    home.config.write_text(starter.substitute(vars(choices), model=model, tools=tools))
     about = (
         ABOUT_LOCAL
         if choices.model["provider"] == "local"

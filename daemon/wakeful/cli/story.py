@@ -19,7 +19,7 @@ def tell(run: Document, chars: int) -> str:
         if text:
             body = indent(text, " " * 12).lstrip()
             lines.append(f"{local_time(entry['at'], '%H:%M:%S')}  {body}")
-    calls = f"{run['model_calls']} model call{'s' * (run['model_calls'] != 1)}"
+    calls = model_calls(run["model_calls"])
     return "\n".join([*lines, "", f"{standing(run)}. {calls}, {dollars(run['usd'])}."])
 
 
@@ -29,3 +29,7 @@ def line(entry: Document, chars: int) -> str | None:
     facts = f" ({'; '.join(told.facts)})" if told.facts else ""
     text = "" if told.text is None else f": {told.text}"
     return "\n".join([told.head + facts + text, *(" ".join(part).lstrip() for part in told.parts)])
+
+
+def model_calls(count: int) -> str:
+    return "1 model call" if count == 1 else f"{count} model calls"

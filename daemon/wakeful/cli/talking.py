@@ -48,7 +48,7 @@ def chat(home: Home, agent: str | None, thread: str) -> None:
     say("Also /status, /questions, /cost, /stop and /new. Ctrl-D leaves.", err=True, dim=True)
     with suppress(EOFError, KeyboardInterrupt):
         while True:
-            if text := input("> " * sys.stdin.isatty()).strip():
+            if text := input("> " if sys.stdin.isatty() else "").strip():
                 _talk(home, text, agent, thread)
 
 
@@ -113,7 +113,7 @@ def _news(home: Home, id: str, after: int, wait_s: float) -> Document:
 
 def _progress(entry: Document) -> None:
     if entry["type"] == "replied":
-        lines = [entry["text"]] * bool(entry["text"] and entry["calls"])
+        lines = [entry["text"]] if entry["text"] and entry["calls"] else []
         for made in entry["calls"]:
             chars = sys.maxsize if made["name"] == "notify" else 160
             lines.append(f"· {made['name']} {shorten(exact(made['args']), chars)}")

@@ -169,8 +169,9 @@ class Projects(Supplier):
     def _tell(self, tx: Tx, project: Project) -> None:
         projects.put(tx, project)
         is_over, to = project["status"] != "going", project["to"]
-        calls = ["", "High-risk calls:", *project["calls"]] * (is_over and bool(project["calls"]))
-        text = "\n".join([projects.progress(project), *calls])
+        text = projects.progress(project)
+        if is_over and project["calls"]:
+            text = "\n".join([text, "", "High-risk calls:", *project["calls"]])
         kind: Literal["notice", "progress"] = "notice" if is_over else "progress"
         posting.post(
             tx, kind, text, project["run"], j.Route(to=to, ask_via=to), tainted=project["tainted"]

@@ -138,8 +138,9 @@ class Adapter:
 
 
 def _messages(request: Request) -> list[Json]:
-    messages: list[Json] = [{"role": "system", "content": request.system}]
-    messages *= bool(request.system.strip())
+    messages: list[Json] = []
+    if request.system.strip():
+        messages.append({"role": "system", "content": request.system})
     for turn in request.turns:
         if isinstance(turn, ModelTurn):
             if isinstance(turn.wire, list):  # from the Responses API, under another model's name

@@ -37,7 +37,7 @@ class Draft:
             load(home)  # a fault that is there already is reported as it always is
         self.text = read_text(home.config) if home.config.exists() else ""
         self._env = read_text(home.env) if home.env.exists() else ""
-        self._document = tomlkit.parse(self.text.rstrip("\n") + "\n" * bool(self.text))
+        self._document = tomlkit.parse(self.text.rstrip("\n") + "\n" if self.text else "")
         self.data = tomllib.loads(self.text)
         """What the file is to say, with its ${NAME} references not filled in."""
         self.added: dict[str, str] = {}
@@ -124,7 +124,7 @@ class Draft:
             _write(home.config, self._document.as_string())
 
     def _new_env(self) -> str:
-        gap = "\n" * (self._env[-1:] not in ("", "\n"))
+        gap = "" if self._env[-1:] in ("", "\n") else "\n"
         return self._env + gap + "".join(_line(*each) for each in self.added.items())
 
 

@@ -120,7 +120,9 @@ def _memories(
                 room[entry.place] -= entries.size(entry)
             new[entry.id] = entry
     for place, n in Counter(entry.place.partition("/")[0] for entry in new.values()).items():
-        where = f"memory/{place}" + "/, where `recall` finds them" * (place not in BOUNDS)
+        where = f"memory/{place}"
+        if place not in BOUNDS:
+            where += "/, where `recall` finds them"
         found.report.brought.append((f"memories: {n:,}", f"to {where}"))
     if repeats:
         found.report.there.append((f"memories: {repeats:,}", ""))
@@ -148,7 +150,7 @@ def _skills(found: Belongings, library: Library) -> list[tuple[Path, Bundle]]:
                 raise Rejected("you have removed it; `wakeful skills add` brings it back")
             else:
                 chosen[name] = folder, skill
-                notes = [f"as {name}"] * (name != folder.name)
+                notes = [] if name == folder.name else [f"as {name}"]
                 notes += [f"without the link {path}" for path in skill.left_out]
                 found.report.brought.append((what, "; ".join(notes)))
     return [*chosen.values()]

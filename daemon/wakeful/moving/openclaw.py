@@ -77,7 +77,9 @@ def _config(path: Path, depth: int = 0) -> Json:
         own = {key: expand(item) for key, item in value.items() if key != "$include"}
         paths = (path.parent / name for name in names(value.get("$include")))
         parts = [_config(each, depth + 1) for each in paths]
-        return reduce(_merged, parts + [own] * bool(own or not parts))
+        if own or not parts:
+            parts.append(own)
+        return reduce(_merged, parts)
 
     return expand(b.json5_in(path))
 
@@ -94,7 +96,7 @@ def _agent(found: Belongings, folder: Path, config: dict[str, Json]) -> tuple[st
     agents = {words(table(a).get("id")): a for a in (listed if isinstance(listed, list) else [])}
     agents |= table(config, "agents", "entries")
     defaults = [id for id in agents if table(agents, id).get("default")]
-    agent = next(iter(defaults or ["main"] * ("main" in agents) or agents), "main")
+    agent = defaults[0] if defaults else "main" if "main" in agents else next(iter(agents), "main")
     for other in sorted(agents.keys() - {agent}):
         found.leave(f"agent {other}", f"only the default agent, {agent}, is imported")
     settings = table(config, "agents", "defaults") | table(agents, agent)
@@ -103,7 +105,7 @@ def _agent(found: Belongings, folder: Path, config: dict[str, Json]) -> tuple[st
         r"\$\{(\w+)\}", lambda m: {"HOME": "~", **found.variables}.get(m[1], m[0]), named
     )
     # A home that was copied here still names the place that it had.
-    places = [folder / named.partition("/.openclaw/")[2]] * ("/.openclaw/" in named)
+    places = [folder / named.partition("/.openclaw/")[2]] if "/.openclaw/" in named else []
     places += [folder / Path(named).expanduser()] if not re.match("~[^/]", named) else []
     if not (workspace := next(filter(Path.is_dir, places), None)):
         found.leave(f"the workspace {named}", "there is no such folder here")
@@ -127,7 +129,7 @@ def _passages(markdown: str) -> Iterator[str]:
     for token in MarkdownIt().disable("html_block").parse(markdown):
         text = re.sub(r"(?s)<!--.*?-->", "", token.content).strip()
         if token.type == "inline" and re.fullmatch(r"h\d", opened):
-            heading = f"{text}: " * (opened != "h1" and bool(text))
+            heading = f"{text}: " if text and opened != "h1" else ""
         elif any(map(str.isalnum, text)) and not BLANK_FIELD.fullmatch(text):
             yield heading + text
         opened = token.tag
@@ -159,7 +161,7 @@ def _job(job: dict[str, Json], agent: str) -> Job:
     if (owner := words(job.get("agentId"))) not in ("", agent):
         raise Rejected(f"it belongs to agent {owner}")
     if (kind := words(payload.get("kind"))) not in ("agentTurn", "systemEvent"):
-        hint = "; a poll trigger can run a command" * (kind in ("command", "script"))
+        hint = "; a poll trigger can run a command" if kind in ("command", "script") else ""
         raise Rejected(f"its payload is of the kind {kind!r}, and no prompt{hint}")
     platform = "webhook" if delivery.get("mode") == "webhook" else delivery.get("channel")
     return Job(

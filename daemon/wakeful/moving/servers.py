@@ -137,10 +137,11 @@ def secrets_of(found: Belongings) -> list[str]:
 def _filter(name: str, server: Server, draft: Draft) -> list[str]:
     """Its tools that were hidden are denied, ahead of any rule that would allow them."""
     verdicts = [(tool, "deny") for tool in server.exclude] + [(t, "ask") for t in server.include]
-    verdicts += [("*", "deny")] * bool(server.include)
+    if server.include:
+        verdicts.append(("*", "deny"))
     globs = [rule["tool"].partition("__")[0] for rule in draft.data.get("rules", [])]
     first = next((at for at, g in enumerate(globs) if fnmatchcase(name, g.rstrip("_"))), len(globs))
     for at, (tool, then) in enumerate(verdicts, first):
         glob = f"{name}__{tool}" if "*" in tool else tool_name(name, tool)
         draft.add_rule(at, {"tool": glob, "then": then})
-    return ["its filter of tools is now [[rules]]"] * bool(verdicts)
+    return ["its filter of tools is now [[rules]]"] if verdicts else []

@@ -46,7 +46,8 @@ def text_of(response: Response, select: str | None = None, links_from: str | Non
     kind = response.headers.get("Content-Type", "").lower()
     is_html = "html" in kind or bool(select)
     text = response.text
-    declarations = kind.encode(errors="replace") + b" " + response.body[:1024] * is_html
+    head = response.body[:1024] if is_html else b""
+    declarations = kind.encode(errors="replace") + b" " + head
     if declared := CHARSET.search(declarations):
         with suppress(LookupError, ValueError):
             text = response.body.decode(declared[1].decode(), errors="replace")

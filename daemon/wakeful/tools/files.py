@@ -55,8 +55,10 @@ def _lines(text: str, wanted: slice) -> str:
 
 def _listing(context: ToolContext, path: str) -> str:
     entries = list(islice(workspace.entries(context.workspace, path), grep.MOST_ENTRIES))
-    names = sorted(name + "/" * stat.S_ISDIR(found.st_mode) for name, found in entries)
-    return "\n".join(names + ["[There may be more.]"] * (len(names) == grep.MOST_ENTRIES))
+    names = sorted(f"{name}/" if stat.S_ISDIR(found.st_mode) else name for name, found in entries)
+    if len(names) == grep.MOST_ENTRIES:
+        names.append("[There may be more.]")
+    return "\n".join(names)
 
 
 def _page(context: ToolContext, text: str, offset: int) -> Result:

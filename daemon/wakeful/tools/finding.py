@@ -38,7 +38,9 @@ def index(names: Iterable[str]) -> str:
     shown = list(dict.fromkeys(re.sub(r"__.*", "__*", name) for name in names))
     sizes = accumulate(len(name) + 2 for name in shown)
     fitting = [name for name, size in zip(shown, sizes, strict=True) if size <= INDEX_CHARS]
-    return f"Further tools: {', '.join(fitting + ['…'] * (fitting != shown))}." if shown else ""
+    if fitting != shown:
+        fitting.append("…")
+    return f"Further tools: {', '.join(fitting)}." if shown else ""
 
 
 def _words(text: str) -> set[str]:
@@ -55,7 +57,8 @@ def best(query: str, things: Sequence[tuple[str, str]]) -> list[int]:
 
     def score(at: int) -> float:
         weights = (math.log(1 + len(things) / counts[w]) * (1 + (w in named[at])) for w in hits[at])
-        return sum(weights) + 1000 * (things[at][0] in re.findall(r"[\w-]+", query))
+        is_asked_for = things[at][0] in re.findall(r"[\w-]+", query)
+        return sum(weights) + (1000 if is_asked_for else 0)
 
     ranked = sorted((at for at in range(len(things)) if hits[at]), key=score, reverse=True)
     return ranked[:MOST_FOUND]

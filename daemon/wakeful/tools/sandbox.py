@@ -100,7 +100,7 @@ def _bwrap(workspace: Path, settings: Sandbox, rules: int, loan: Loan | None = N
         shutil.which("bwrap") or "bwrap",
         *WALLS.split(),
         "--die-with-parent",
-        *["--share-net"] * settings.network,
+        *(["--share-net"] if settings.network else []),
         *("--seccomp", str(rules)),
         *(word for pair in env.items() for word in ("--setenv", *pair)),
         *mounts.arguments(workspace, settings.read, loan),

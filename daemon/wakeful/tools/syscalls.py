@@ -28,7 +28,9 @@ ALLOW, FAIL_WITH = 0x7FFF0000, 0x00050000
 
 def program(with_unix_sockets: bool) -> bytes:
     """A read-only mount does not stop a connection to a socket that lies on it."""
-    families = [AF_INET, AF_INET6, AF_NETLINK, *[AF_UNIX] * with_unix_sockets]
+    families = [AF_INET, AF_INET6, AF_NETLINK]
+    if with_unix_sockets:
+        families.append(AF_UNIX)
     steps = [_step(LOAD, ARCHITECTURE)]
     for architecture, at in ARCHITECTURES.items():
         calls = [_step(LOAD, NUMBER), *_when(FIRST_X32_CALL, _fail(errno.ENOSYS), IF_AT_LEAST)]

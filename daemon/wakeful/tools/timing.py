@@ -159,7 +159,7 @@ def coming(fields: dict[str, Json], after: datetime) -> Iterator[datetime]:
 def _describe(id: str, fields: dict[str, Json], now: datetime) -> str:
     what = f"task: {fields['prompt']}" if fields["prompt"] else f"reminder: {fields['message']}"
     if watch := fields.get("watch"):
-        part = f" ({fields['select']})" * bool(fields["select"])
+        part = f" ({fields['select']})" if fields["select"] else ""
         what = f"watch on {watch}{part}, and at each change a {what}"
     fires = ", ".join(f"{fire:{FORM}}" for fire in _fires(fields, now))
     return f"{id}, a {what}\nNext: {fires or 'now'} ({now.tzinfo})"

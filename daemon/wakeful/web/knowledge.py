@@ -30,7 +30,8 @@ class Knowledge:
         return operations.described(operations.accept(self._memory, ids, self._now))
 
     def forget(self, ids: list[str], only_quarantine: bool) -> Json:
-        change = operations.forget(self._memory, ids, self._now, *[HELD] * only_quarantine)
+        places = [HELD] if only_quarantine else []
+        change = operations.forget(self._memory, ids, self._now, *places)
         with closing(Recall(self._home, self._config)) as recall:
             recall.catch_up()
         return operations.described(change)

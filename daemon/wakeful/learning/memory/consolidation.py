@@ -131,9 +131,9 @@ def _said_since(db: Db, since: float, config: Config, forgotten: Forgotten) -> l
         if agent not in _learners(config) or forgotten.covers(run, at, heard.text):
             continue
         words = shorten(" ".join(own_words(heard).split()), 300)
-        lines += [f"{datetime.fromtimestamp(at, config.zone):%a %Y-%m-%d}: {words}"] * (
-            (left := left - len(words)) >= 0
-        )
+        left -= len(words)
+        if left >= 0:
+            lines.append(f"{datetime.fromtimestamp(at, config.zone):%a %Y-%m-%d}: {words}")
     return lines[::-1]
 
 
@@ -144,7 +144,9 @@ def _begin(tx: Tx, known: list[Entry], said: list[str]) -> None:
         return
     kept.put(tx, "daemon", "consolidated", {"at": tx.now, "entries": ids})
     lines = [f"{e.id} ({e.kind}, {e.facts.get('on', 'by the owner')}) {e.in_full}" for e in known]
-    task = "\n".join(["Memory:", *lines, *["", "The owner has said:"] * bool(said), *said])
+    if said:
+        lines += ["", "The owner has said:", *said]
+    task = "\n".join(["Memory:", *lines])
     places = sorted({*BOUNDS, *(entry.place for entry in known)})
     brief = j.Brief(system=CONSOLIDATE, tools=["revise_memory"], input=places)
     own_runs.start(tx, "consolidate", "main", brief, j.Heard("daemon", task))

@@ -73,7 +73,8 @@ class Digest(Supplier):
             operations.forget(memory, dropped, context.now, HELD)
         left = len(held) - len(taken) - len(dropped)
         text = f"Remembered {len(taken)}, and dropped {len(dropped)}."
-        text += f" {left} still wait: `wakeful memory --kind quarantine`." * bool(left)
+        if left:
+            text += f" {left} still wait: `wakeful memory --kind quarantine`."
         return Result(text, effects=[Send(text, is_plain=True)])
 
 
@@ -97,7 +98,8 @@ def _ask(tx: Tx, held: list[Entry]) -> None:
     kept.put(tx, "daemon", "digested", [e.id for e in held if e.id in before or e in shown])
     lines = [f"{number}. {_line(entry)}" for number, entry in enumerate(shown, 1)]
     head = "These were noted in runs that had read outside text. No prompt has them yet."
-    head += f" {len(held) - len(shown)} more are in quarantine." * (len(held) > len(shown))
+    if len(held) > len(shown):
+        head += f" {len(held) - len(shown)} more are in quarantine."
     given = {"text": "\n".join([head, *lines, HOW]), "ids": [entry.id for entry in shown]}
     route = j.Route(strict=True, quiet=True)
     started = j.Started(TRIGGER, "main", route=route, brief=j.Brief(workflow=TRIGGER, input=given))
@@ -116,5 +118,6 @@ def _line(entry: Entry) -> str:
         notes.append(f"CAUTION: it would delete: {facts.get('was')}")
     if entry.reads_as_an_order:
         notes.append("CAUTION: it reads as an instruction.")
-    notes += ["Only its number accepts it."] * _needs_its_number(entry)
+    if _needs_its_number(entry):
+        notes.append("Only its number accepts it.")
     return "\n   ".join(map(visible, [entry.text, *notes]))

@@ -60,7 +60,7 @@ class Entry:
     @property
     def line(self) -> str:
         facts = "".join(f" {k}={quote(v, safe=':,/')}" for k, v in self.facts.items() if v)
-        return f"- {self.text}" + f" <!--{facts} -->" * bool(facts)
+        return f"- {self.text} <!--{facts} -->" if facts else f"- {self.text}"
 
     @property
     def reads_as_an_order(self) -> bool:
@@ -94,7 +94,7 @@ def spans(lines: Sequence[str], place: str) -> Iterator[tuple[Entry, range]]:
     while start < len(lines):
         end = start + 1
         if title := HEADING.match(lines[start]):
-            heading = title[1].strip() * (title[1] != LEARNED)
+            heading = "" if title[1] == LEARNED else title[1].strip()
         elif lines[start].strip():
             while end < len(lines) and _continues(lines[end]):
                 end += 1
@@ -131,9 +131,13 @@ def shown(entries: Sequence[Entry], most_chars: int) -> str:
             left -= cost
     lines, heading = [], ""
     for entry in (entries[at] for at in sorted(fitting)):
-        lines += [f"{entry.heading or LEARNED}:"] * (entry.heading != heading) + [_brief(entry)]
+        if entry.heading != heading:
+            lines.append(f"{entry.heading or LEARNED}:")
+        lines.append(_brief(entry))
         heading = entry.heading
-    return "\n".join(lines + ["(`recall` finds more.)"] * (len(fitting) < len(entries)))
+    if len(fitting) < len(entries):
+        lines.append("(`recall` finds more.)")
+    return "\n".join(lines)
 
 
 def size(entry: Entry) -> int:
@@ -141,10 +145,11 @@ def size(entry: Entry) -> int:
 
 
 def _brief(entry: Entry) -> str:
-    dates = [entry.facts.get("on")] * (entry.place == FACTS)
-    dates += [f"until {entry.facts['until']}"] if "until" in entry.facts else []
+    dates = [entry.facts.get("on")] if entry.place == FACTS else []
+    if "until" in entry.facts:
+        dates.append(f"until {entry.facts['until']}")
     when = ", ".join(filter(None, dates))
-    return f"- {entry.text}" + f" ({when})" * bool(when)
+    return f"- {entry.text} ({when})" if when else f"- {entry.text}"
 
 
 def with_lines(lines: list[str], heading: str, new: Sequence[str]) -> list[str]:
@@ -156,7 +161,8 @@ def with_lines(lines: list[str], heading: str, new: Sequence[str]) -> list[str]:
     if not (titles or heading):
         return [*lines, *new]
     if not (own := [at for at, title in titles if title == wanted]):
-        return [*lines, *[""] * bool(lines), f"## {wanted}", *new]
+        gap = [""] if lines else []
+        return [*lines, *gap, f"## {wanted}", *new]
     end = next((at for at, _ in titles if at > own[-1]), len(lines))
     while not lines[end - 1].strip():
         end -= 1

@@ -155,7 +155,7 @@ class Memory:
         if not self.has_made(change.id):
             with self.history_file.open("a+b") as file:
                 file.seek(max(0, file.tell() - 1))
-                gap = b"\n" * (file.read() not in (b"", b"\n"))  # after a line that was cut off
+                gap = b"" if file.read() in (b"", b"\n") else b"\n"  # after a line that was cut off
                 file.write(gap + json.dumps(change.document(), ensure_ascii=False).encode() + b"\n")
                 file.flush()
                 os.fsync(file.fileno())

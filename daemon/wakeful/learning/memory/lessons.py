@@ -97,11 +97,15 @@ class Lessons(Supplier):
             return None
         await asyncio.to_thread(self.version)
         known = [f"Known already: {entry.text}" for entry in self._relevant(run)]
-        task = "\n".join([account.text(), *known, *[OFFER_SKILL] * (is_corrected or is_hard)])
+        lines, tools = [account.text(), *known], ["save_lesson", "read_run"]
+        if is_corrected or is_hard:
+            lines.append(OFFER_SKILL)
+            tools.append("save_skill")
+        task = "\n".join(lines)
         cue = ",".join(sorted(keeping.stems(" ".join(account.words)[:1000]))[:30])
         brief = j.Brief(
             system=REFLECT,
-            tools=["save_lesson", "read_run", *["save_skill"] * (is_corrected or is_hard)],
+            tools=tools,
             input={"run": key, "trigger": run.started.trigger, "cue": cue},
         )
 

@@ -58,7 +58,8 @@ class Account:
 
     def note(self, line: str, is_trouble: bool = False) -> None:
         self.lines.append(line)
-        self.troubles += [line] * is_trouble
+        if is_trouble:
+            self.troubles.append(line)
 
 
 def account_of(entries: Sequence[j.Entry], config: Config) -> Account:
@@ -73,7 +74,8 @@ def account_of(entries: Sequence[j.Entry], config: Config) -> Account:
             ):
                 account.words.append(own_words(entry))
                 account.note(f"The owner said: {shorten(account.words[-1], 1000)}")
-                account.outside += [entry.shown or entry.text] * entry.tainted
+                if entry.tainted:
+                    account.outside.append(entry.shown or entry.text)
             case j.Heard():
                 account.outside.append(entry.shown or entry.text)
             case j.Opened(tools=tools):

@@ -57,7 +57,8 @@ def compose(name: str, description: str, body: str, front: str = "") -> bytes:
     for key, value in (("name", name), ("description", description)):
         if found := _fields(front).get(key):
             _, start, end = found
-            gap = "\n" * front[start:end].endswith("\n")  # a block takes its last line break
+            # A block takes its last line break.
+            gap = "\n" if front[start:end].endswith("\n") else ""
             front = front[:start] + _quoted(value) + gap + front[end:]
         else:
             front += f"{key}: {_quoted(value)}\n"

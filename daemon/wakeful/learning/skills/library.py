@@ -148,7 +148,8 @@ class Library:
             changes = self.changes()
             standing = [c for c in changes if name in (None, c["name"]) and not c["undone"]]
             if not standing:
-                raise Rejected(f"there is no change {f'of {name} ' * bool(name)}to undo")
+                which = f"change of {name}" if name else "change"
+                raise Rejected(f"there is no {which} to undo")
             change = standing[-1]
             before, after = (self.history / f"{change['n']}{end}" for end in ("", "-undone"))
             folder, had_one = self._root / change["place"], os.path.lexists(before)
@@ -168,7 +169,8 @@ class Library:
         last = {c["name"]: c for c in changes if not c["undone"]}.get(skill.text.name)
         if not last or last["action"] == "removed":
             return "put there by hand"
-        return last["origin"] + ", and edited since" * (_digest(skill.folder) != last["digest"])
+        is_edited = _digest(skill.folder) != last["digest"]
+        return f"{last['origin']}, and edited since" if is_edited else last["origin"]
 
     def _note(
         self,

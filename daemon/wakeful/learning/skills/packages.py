@@ -94,7 +94,9 @@ class Installing:
             await asyncio.to_thread(_copy_pip, folder)
             index = self.store.config.learning.package_index
             argv = ["python3", "-I", "-c", LAUNCHER, "install", *OPTIONS.split()]
-            argv += [f"--index-url={index}"] * bool(index) + [f"--target={LENT}/new"]
+            if index:
+                argv.append(f"--index-url={index}")
+            argv.append(f"--target={LENT}/new")
             settings = Sandbox.model_construct(network=True, timeout=timedelta(seconds=PIP_S))
             # The sandbox's /tmp is too small for a large wheel.
             command = f"TMPDIR={LENT} {shlex.join([*argv, *pins.values()])}"

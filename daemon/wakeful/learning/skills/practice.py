@@ -99,7 +99,9 @@ def start(tx: Tx, gap: Gap, agent: str, usd: float) -> str:
     for live in runs.live_for(tx, TRIGGER, "-"):
         raise Rejected(f"run {live} is still practising; wait for it, or stop it")
     started = j.Started(TRIGGER, agent, brief=j.Brief(tools=TOOLS, max_usd=usd))
-    parts = [TASK.format(about=gap.about), *[tagged("event", gap.evidence)] * bool(gap.evidence)]
-    id = family.start(tx, started, [j.Heard("daemon", "\n\n".join(parts), tainted=True)])
+    task = TASK.format(about=gap.about)
+    if gap.evidence:
+        task += "\n\n" + tagged("event", gap.evidence)
+    id = family.start(tx, started, [j.Heard("daemon", task, tainted=True)])
     kept.put(tx, TRIGGER, gap.key, id)
     return id

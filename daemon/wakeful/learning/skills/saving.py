@@ -140,8 +140,9 @@ class Saving:
         is_changed = await asyncio.to_thread(install)
         await self.store.insist(tools_changed)
         notice = f"I saved the skill {name}. `wakeful skills undo {name}` takes that back."
-        return Result(
-            f"Saved {name}." + f" Its test passed, and it is the tool {PREFIX}{name}." * is_tool,
-            effects=[Send(notice, is_plain=True)] * (is_changed and not _needs_a_yes(situation)),
-            tainted=False,
-        )
+        text = f"Saved {name}."
+        if is_tool:
+            text += f" Its test passed, and it is the tool {PREFIX}{name}."
+        if is_changed and not _needs_a_yes(situation):
+            return Result(text, effects=[Send(notice, is_plain=True)], tainted=False)
+        return Result(text, tainted=False)

@@ -102,7 +102,9 @@ def _offer(origin: str, readers: Mapping[str, Callable[[], Bundle]]) -> Offer:
 def _git(folder: str, *args: str, stdin: str = "") -> bytes:
     env = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE")}
     env["GIT_ALLOW_PROTOCOL"] = "https:http:ssh:git:file"
-    argv = ["git", "-c", f"core.hooksPath={os.devnull}", *["--git-dir=."] * (args[0] != "clone")]
+    argv = ["git", "-c", f"core.hooksPath={os.devnull}"]
+    if args[0] != "clone":
+        argv.append("--git-dir=.")
     try:
         ended = subprocess.run(
             [*argv, *args],

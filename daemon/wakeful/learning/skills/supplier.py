@@ -67,8 +67,9 @@ class Skills(Supplier):
         lines, room = [*map(_line, skills)], min(MOST_BYTES, window // 20) - 2 * len(HEAD)
         sizes = accumulate(len(json.dumps(line)) for line in lines)
         fitting = [line for line, size in zip(lines, sizes, strict=True) if size <= room]
-        more = [f"{len(lines) - len(fitting)} more: give load_skill keywords."] * (fitting != lines)
-        return "\n".join([HEAD, *fitting, *more]) if lines else ""
+        if left_out := len(lines) - len(fitting):
+            fitting.append(f"{left_out} more: give load_skill keywords.")
+        return "\n".join([HEAD, *fitting]) if lines else ""
 
     async def prepare(self, run: OpenRun, kit: Kit) -> None:
         for place, why in sorted(self._broken.items() - self._told):
@@ -92,20 +93,22 @@ class Skills(Supplier):
     def _notes(self, found: Found, skill: Skill) -> list[str]:
         name, notes = skill.text.name, []
         if paths := [path for path in bundle.contents(skill.folder) if path != format.MAIN]:
-            listed = ", ".join(paths[:FILES_NAMED] + ["…"] * (len(paths) > FILES_NAMED))
+            listed = ", ".join([*paths[:FILES_NAMED], "…"] if len(paths) > FILES_NAMED else paths)
             seen_at = self.home.path.resolve() / skill.folder.relative_to(self.home.path)
             notes.append(f"Its files, which run_command sees in {seen_at}: {listed}")
         if declared.has_tool(skill.folder):
-            why = declared.shelf(self.library, found).out.get(name)
-            notes.append(
-                f"Its tool is {PREFIX}{name}." + f" That is out of use: {why}. {REPAIR}" * bool(why)
-            )
+            note = f"Its tool is {PREFIX}{name}."
+            if why := declared.shelf(self.library, found).out.get(name):
+                note += f" That is out of use: {why}. {REPAIR}"
+            notes.append(note)
         return notes
 
 
 def _line(skill: Skill) -> str:
     text = skill.text.description
-    return f"{skill.text.name}: {text[:LINE_CHARS]}{'…' * (len(text) > LINE_CHARS)}"
+    if len(text) > LINE_CHARS:
+        text = f"{text[:LINE_CHARS]}…"
+    return f"{skill.text.name}: {text}"
 
 
 def _search(found: Found, query: str) -> Result:

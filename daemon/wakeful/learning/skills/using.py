@@ -77,7 +77,7 @@ class Using:
         except Rejected as error:
             return str(error)
         result = commands.result_of(await running.test(self.library, files, settings))
-        return f"The test:\n{result.text}" * result.is_error
+        return f"The test:\n{result.text}" if result.is_error else ""
 
     async def _take_out(self, why: str, error: str) -> Result:
         name = self.made.skill.text.name

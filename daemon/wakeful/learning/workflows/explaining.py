@@ -164,8 +164,11 @@ def _woven(texts: Sequence[str], sources: Sources) -> Explained | None:
     pieces, used, here = [""], [], end
     while here != start:
         here, part, is_name = came_by[here]
-        used += [part] * is_name
-        pieces = ["", part, *pieces] if is_name else [part + pieces[0], *pieces[1:]]
+        if is_name:
+            used.append(part)
+            pieces = ["", part, *pieces]
+        else:
+            pieces[0] = part + pieces[0]
     fixed = " ".join(pieces[::2])
     checks = _still_so([fixed], sources)
     if any(date not in " ".join(checks) for date in DATE.findall(fixed)):

@@ -23,7 +23,7 @@ def checks_on(name: str, values: Values) -> list[str]:
 
 def has_shape(name: str, values: Values, depth: int = 0) -> list[str]:
     shape = _shape(values, depth)
-    return [f"{name} is fits({shape!r})"] * (shape != "any")
+    return [] if shape == "any" else [f"{name} is fits({shape!r})"]
 
 
 def _shape(values: Values, depth: int) -> Json:
@@ -43,10 +43,8 @@ def _constants(name: str, values: Values) -> Iterator[tuple[int, bool, str]]:
             yield from ((depth, True, check) for check in _on_text(path, found))
         elif all(isinstance(value, list) for value in found) and is_constant([*map(bool, found)]):
             yield depth, False, f"{path}|length {'>' if first else '=='} 0"
-        elif is_constant(found) and type_of(first) in (
-            "boolean",
-            "null",
-            *["number"] * (depth < 2),
+        elif is_constant(found) and (
+            type_of(first) in ("boolean", "null") or (type_of(first) == "number" and depth < 2)
         ):
             yield depth, type_of(first) == "number", f"{path} == {literal(first)}"
 
@@ -67,7 +65,9 @@ def _on_text(name: str, texts: Sequence[str]) -> list[str]:
     phrases = sorted((" ".join(words) for is_fixed, words in runs if is_fixed), key=len)[-3:]
     longest = max(len(text.split()) for text in texts)
     checks = [f"{phrase[:SHORT]!r} in {name}|wording" for phrase in phrases if len(phrase) > 3]
-    return checks + [f"{name}|length < {2 * max(map(len, texts)) + 20}"] * (longest < PROSE_WORDS)
+    if longest < PROSE_WORDS:
+        checks.append(f"{name}|length < {2 * max(map(len, texts)) + 20}")
+    return checks
 
 
 def lengths_of(used: str, sources: Sources) -> list[str]:

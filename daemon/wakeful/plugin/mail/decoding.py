@@ -80,5 +80,6 @@ def from_html(html: str) -> str:
     for line in get_text(f"<div></div>{html}", ParserConfig(display_links=True)).split("\n"):
         depth = max(0, depth + line.count(OPEN) - line.count(CLOSE))
         line = re.sub(f"[{OPEN}{CLOSE}\u200b\u034f\ufeff]", "", line).strip()
-        lines.append("> " * bool(depth and line) + line.replace(DASHES, "-- "))
+        mark = "> " if depth and line else ""
+        lines.append(mark + line.replace(DASHES, "-- "))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines))

@@ -126,7 +126,7 @@ def _people(message: Message, name: str) -> dict[str, str]:
 def _date(message: Message) -> str | None:
     with suppress(ValueError, OverflowError):
         date = parsedate_to_datetime(header(message, "date"))
-        return date.isoformat() + "+00:00" * (date.tzinfo is None)
+        return date.isoformat() if date.tzinfo else f"{date.isoformat()}+00:00"
     return None
 
 

@@ -45,7 +45,7 @@ class Call:
         action = args["action"]
         if extra := sorted(args.keys() - {"action", *TAKES[action]}):
             raise Rejected(f"{action} does not take {', '.join(extra)}")
-        for keys in [NEEDS.get(action), ["name"] * ("login" in args)]:
+        for keys in [NEEDS.get(action), ["name"] if "login" in args else None]:
             if keys and args.keys().isdisjoint(keys):
                 raise Rejected(f"{action} needs {' or '.join(keys)}")
         self._config, self._args, self._context, self._views = config, args, context, views

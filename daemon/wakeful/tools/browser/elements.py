@@ -100,7 +100,7 @@ async def _missing(page: Page, roles: Sequence[str], name: str, within: str) -> 
     lines = [line for line in (await outline.of_page(page)).lines if line.role in FILLED + PRESSED]
     lines.sort(key=lambda line: (line.role not in roles, line.role in ("link", "option")))
     labels = [*dict.fromkeys(shorten(line.label, 100) for line in lines)]
-    listed = ", ".join(labels[:MOST_LISTED] + ["…"] * (len(labels) > MOST_LISTED))
+    listed = ", ".join([*labels[:MOST_LISTED], "…"] if len(labels) > MOST_LISTED else labels)
     kind = roles[0] if len(roles) == 1 else "field" if roles is FILLED else "element"
     where = f" within {within!r}" if within else ""
     return f"the page has no {kind} [{name}]{where}. It has: {listed or 'nothing to work'}"

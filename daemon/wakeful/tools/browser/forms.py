@@ -42,7 +42,9 @@ def origin_of_frame(frame: Frame) -> str:
 async def check_reach(found: Found, origins: Collection[str]) -> None:
     """Raises Rejected if it is another site's, or its form goes to one."""
     target = str(await found.element.evaluate(TARGET))
-    others = {origin_of_frame(found.frame), *[origin_of(target)] * target.startswith("http")}
+    others = {origin_of_frame(found.frame)}
+    if target.startswith("http"):
+        others.add(origin_of(target))
     if others := others.difference(origins):
         raise Rejected(f"that would send to {', '.join(sorted(others))}, which is not in `also`")
 

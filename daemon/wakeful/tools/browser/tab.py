@@ -99,7 +99,7 @@ class Tab:
         if had_a_yes or others != origins:
             with suppress(Error):
                 stored = await self.page.evaluate(STORAGE)
-                origins = others + [{"origin": here, "localStorage": stored}] * bool(stored)
+                origins = [*others, {"origin": here, "localStorage": stored}] if stored else others
         state = {"cookies": [*await self._context.cookies()], "origins": origins}
         await self._profile.merge(self._kept, state)
         self._kept = state

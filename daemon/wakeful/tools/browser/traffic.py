@@ -40,7 +40,8 @@ def place_of(url: str) -> Place:
 def origin_of(url: str) -> str:
     scheme, (host, port) = urlsplit(url).scheme, place_of(url)
     host = f"[{host}]" if ":" in host else host
-    return f"{scheme.replace('ws', 'http')}://{host}" + f":{port}" * (port != PORTS.get(scheme, 0))
+    origin = f"{scheme.replace('ws', 'http')}://{host}"
+    return origin if port == PORTS.get(scheme, 0) else f"{origin}:{port}"
 
 
 def _is_page(request: Request) -> bool:
