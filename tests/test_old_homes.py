@@ -34,6 +34,16 @@ async def test_it_is_read_and_left_as_it_is_while_the_daemon_is_down(rig):
     assert rig.home.database.read_bytes() == before
 
 
+async def test_restored_on_another_machine_its_costs_stay_on_the_owners_days(rig, tmp_path):
+    await rig.cli("backup", archive := str(tmp_path / "old.tar.gz"))
+    await rig.cli("restore", archive, "--replace", env={"TZ": "UTC"})
+
+    with closing(sqlite3.connect(rig.home.database)) as db:
+        assert db.execute("PRAGMA user_version").fetchone() != (1,)
+    (day,) = (await rig.cli("cost", "--json")).json
+    assert (day["day"], day["model_calls"]) == ("2027-01-02", 6)
+
+
 async def test_all_that_waited_goes_on(rig, model):
     model.script = lambda seen: Say(f"{seen.text.split()[0]} is done.")
     await rig.start()

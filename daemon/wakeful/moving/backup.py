@@ -21,6 +21,7 @@ from wakeful.store.files import sync_folder
 
 MANIFEST, FORMAT = "wakeful-backup.json", 1
 LOCK, STAGING, REPLACED = "daemon.lock", ".restoring-", "replaced-"
+BROWSER_SCRATCH = "browser/scratch"  # emptied each time Chromium starts
 MOST_DEPTH = 100
 IN_MEMORY_BYTES = 8 * 2**20
 
@@ -44,6 +45,8 @@ class Packer:
 
         A link at the top is the owner's own, such as to a wakeful.toml that is kept elsewhere.
         """
+        if name == BROWSER_SCRATCH:
+            return
         entry, is_top = tarfile.TarInfo(name), within is None
         with ExitStack() as stack:
             try:

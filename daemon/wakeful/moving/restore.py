@@ -14,10 +14,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
+from zoneinfo import ZoneInfo
 
 from wakeful.core.config import Config
-from wakeful.core.errors import Fatal
+from wakeful.core.errors import ConfigError, Fatal
 from wakeful.home.folder import Home
+from wakeful.home.loading import read_toml
+from wakeful.home.variables import Variables
 from wakeful.moving.backup import FORMAT, LOCK, MANIFEST, REPLACED, STAGING, belongs
 from wakeful.store import held
 from wakeful.store.db import Tx, connect
@@ -134,13 +137,25 @@ def _write(tar: tarfile.TarFile, entry: tarfile.TarInfo, path: Path) -> None:
 
 
 def _hold(new: Home, made_at: float) -> held.Held:
-    with closing(connect(new.database, write=True)) as connection, connection:
+    with (
+        closing(connect(new.database, write=True, zone=lambda: _owners_zone(new))) as connection,
+        connection,
+    ):
         tx = Tx(connection, time.time(), Config.model_construct())
         if (fault := tx.value("PRAGMA quick_check(1)")) != "ok":
             raise sqlite3.DatabaseError(fault)
         tx.run("BEGIN")
         held.hold_all(tx, made_at)
         return held.listed(tx)
+
+
+def _owners_zone(home: Home) -> ZoneInfo | None:
+    """Read by itself, since the rest of the file may need a secret that this machine lacks."""
+    try:
+        named = read_toml(home.config)[0]["owner"]["timezone"]
+        return ZoneInfo(Variables(home).fill(named, ("owner", "timezone")))
+    except (ConfigError, LookupError, TypeError, ValueError, OSError):
+        return None
 
 
 def _swap(home: Home, old: list[Path], new: Home) -> Path | None:
