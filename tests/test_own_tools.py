@@ -73,6 +73,23 @@ async def test_a_tool_whose_test_fails_is_never_saved(rig):
     assert "No such tool" in called and not [*rig.home.skills.rglob("tool.py")]
 
 
+async def test_a_tool_whose_parameters_do_not_fit_run_is_never_saved(rig):
+    await rig.start(YES)
+    further = TEXT | {"properties": TEXT["properties"] | {"language": {"type": "string"}}}
+
+    *refused, saved = await results(
+        rig,
+        make(script=COUNT.replace("text", "words")),
+        make(parameters=TEXT | {"required": []}),
+        make(parameters=further),
+        make(parameters=further, script=COUNT.replace("(text)", "(text, **more)")),
+    )
+
+    for name, said in zip(("'words'", "'text'", "'language'"), refused, strict=True):
+        assert "Not saved" in said and "do not fit run" in said and name in said
+    assert "the tool skill__word-count" in saved
+
+
 async def test_a_tool_builds_on_another_which_a_bad_patch_leaves_as_it_was(rig):
     await rig.start(YES)
     twice = "from skills.word_count.tool import run as n\ndef run(text):\n    return [n(text)] * 2"

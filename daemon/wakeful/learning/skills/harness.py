@@ -27,6 +27,22 @@ def call(tool: Any, arguments: dict[str, Any]) -> None:
         print(value if isinstance(value, str) else json.dumps(value, default=str))
 
 
+def check_fit(run: Any, schema: dict[str, Any]) -> None:
+    """A test calls run as it likes, so it can pass where a call that follows the schema fails."""
+    if not inspect.isfunction(run):
+        return
+    signature = inspect.signature(run, follow_wrapped=False)
+    required = schema.get("required", [])
+    for names in (required, [*required, *schema.get("properties", {})]):
+        try:
+            signature.bind(**dict.fromkeys(names))
+        except TypeError as error:
+            sys.exit(
+                f"The parameters do not fit run{signature}: {error}. It must take each property "
+                'by name, and have a default for whatever is not "required".'
+            )
+
+
 def test(tool: Any, path: Path) -> None:
     """Tests in pytest's or unittest's style would pass unrun if the file were only executed."""
     import unittest
@@ -68,6 +84,7 @@ if __name__ == "__main__":
     except SystemExit:
         sys.exit("tool.py exits when it is imported. It should only define run.")
     if action == "test":
+        check_fit(sys.modules["tool"].run, json.loads((folder / "tool.json").read_bytes()))
         test(sys.modules["tool"], folder / "test_tool.py")
     else:
         call(sys.modules["tool"], json.loads((here / "arguments.json").read_bytes()))
