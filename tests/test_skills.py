@@ -332,3 +332,26 @@ def test_any_description_can_be_saved_and_the_rest_of_the_front_matter_stays(des
 
     assert (text.name, text.description) == ("007", " ".join(description.split()))
     assert "\nlicense: MIT # kept\n" in text.front
+
+
+def test_a_version_is_pruned_once_it_is_both_old_and_ten_changes_back(home, tmp_path):
+    library, day = Library(home), 86400
+
+    def install(version, at):
+        text = text_of("tea", body=f"Version {version}.")
+        library.install(bundle.read(put(tmp_path / str(version), "tea", text)), "you", at)
+
+    def kept():
+        return sorted(int(path.parent.name) for path in library.history.glob("*/SKILL.md"))
+
+    for version in range(1, 14):
+        install(version, day)
+    assert kept() == [*range(2, 14)]
+    install(14, 92 * day)
+    assert kept() == [*range(5, 15)]
+
+    for _ in range(10):
+        assert skills(home, "undo", "tea").exit_code == 0
+    refused = skills(home, "undo", "tea")
+    assert refused.exit_code == 1 and "no longer kept" in refused.stderr
+    assert "Version 4." in (home.skills / "tea/SKILL.md").read_text()

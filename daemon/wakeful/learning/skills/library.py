@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from wakeful.core.errors import Rejected
 from wakeful.core.records import record
@@ -27,6 +27,7 @@ from wakeful.tools.mounts import HISTORY
 
 SHIPPED = Path(__file__).with_name("shipped")
 Action = Literal["added", "changed", "removed"]
+KEPT_CHANGES, KEPT_DAYS = 10, 90
 
 
 @record
@@ -65,6 +66,7 @@ class Change(TypedDict):
     place: str  # in skills/
     digest: str
     undone: bool
+    pruned: NotRequired[bool]  # its folders are gone from the history
 
 
 class Library:
@@ -128,6 +130,7 @@ class Library:
             action: Action = "changed" if folder.exists() else "added"
             change = self._note(name, action, origin, folder, now, new.digest)
             _swap(folder, self.history / str(change["n"]), draft)
+            self._prune(name, now or time.time())
             return change
 
     def remove(self, name: str, origin: str = "you") -> Change:
@@ -151,7 +154,9 @@ class Library:
                 which = f"change of {name}" if name else "change"
                 raise Rejected(f"there is no {which} to undo")
             change = standing[-1]
-            before, after = (self.history / f"{change['n']}{end}" for end in ("", "-undone"))
+            if change.get("pruned"):
+                raise Rejected(f"the version of {change['name']} before that is no longer kept")
+            before, after = self._kept(change)
             folder, had_one = self._root / change["place"], os.path.lexists(before)
             if change["action"] == "removed" and had_one and os.path.lexists(folder):
                 raise Rejected(f"skills/{change['place']} is in the way; remove that first")
@@ -195,6 +200,28 @@ class Library:
         )
         self._write([*changes, change])
         return change
+
+    def _kept(self, change: Change) -> tuple[Path, Path]:
+        """Where the history has what it replaced, and what it made once that is undone."""
+        return self.history / str(change["n"]), self.history / f"{change['n']}-undone"
+
+    def _prune(self, name: str, now: float) -> None:
+        """By age as well as by number, so that no run can push the owner's version out."""
+        changes, later = self.changes(), 0
+        oldest = str(iso(now - KEPT_DAYS * 86400))
+        stale: list[Path] = []
+        for change in reversed(changes):
+            if change["name"] != name or change.get("pruned"):
+                continue
+            if later >= KEPT_CHANGES and str(change["at"]) < oldest:
+                change["pruned"] = True
+                stale += self._kept(change)
+            if not change["undone"]:
+                later += 1
+        if stale:
+            self._write(changes)
+        for folder in stale:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def _write(self, changes: list[Change]) -> None:
         write_whole(self._log, json.dumps(changes, indent=1).encode())
