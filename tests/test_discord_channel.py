@@ -5,6 +5,7 @@ import json
 import pytest
 from aiohttp import web
 
+from tests.owners import owner_fixture
 from tests.owners.discord import Owner
 from tests.rig import HOOK, OPS, SAY, SHOP, steps, until
 from tests.standins.discord import BOT, GROUP, OWNER, Refusal, direct
@@ -15,13 +16,7 @@ IN_SERVER = f"chat = {GROUP}"
 REFUND = steps(Use(("refund", {"order": "A-1"})), Say("Refunded."))
 
 
-@pytest.fixture
-async def owner(rig):
-    owner = Owner()
-    await owner.start(rig)
-    yield owner
-    await rig.close()
-    await owner.stop()
+owner = owner_fixture(Owner)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.owners import owner_fixture
 from tests.owners.email import ADDRESS, PASS, Owner
 from tests.rig import HOOK, OPS, SAY, SHOP, steps, until
 from tests.servers.dovecot import mail
@@ -14,13 +15,7 @@ from wakeful.store import kept
 REFUND = steps(Use(("refund", {"order": "A-1"})), Say("Refunded."))
 
 
-@pytest.fixture
-async def owner(rig):
-    owner = Owner()
-    await owner.start(rig)
-    yield owner
-    await rig.close()
-    await owner.stop()
+owner = owner_fixture(Owner)
 
 
 def trigger(owner):

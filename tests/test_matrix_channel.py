@@ -3,6 +3,7 @@
 import pytest
 from aiohttp import web
 
+from tests.owners import owner_fixture
 from tests.owners.matrix import Owner
 from tests.rig import HOOK, OPS, SAY, SHOP, never, until
 from tests.standins.model import Say, Use
@@ -13,13 +14,7 @@ from wakeful_channels import matrix
 LADDER = '[owner]\nchannels = ["phone", "ops"]'
 
 
-@pytest.fixture
-async def owner(rig):
-    owner = Owner()
-    await owner.start(rig)
-    yield owner
-    await rig.close()
-    await owner.stop()
+owner = owner_fixture(Owner)
 
 
 def heard(model):

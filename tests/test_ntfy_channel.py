@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.owners import owner_fixture
 from tests.owners.ntfy import Owner
 from tests.rig import HOOK, OPS, SAY, SHOP, steps, until
 from tests.servers.ntfy import PASSWORD, TOKEN
@@ -18,14 +19,7 @@ PUBLIC = "https://ntfy.example.org"
 HELLO = Message("id", None, "report", "Hello.")
 
 
-@pytest.fixture
-async def owner(rig):
-    owner = Owner()
-    rig.go_public()
-    await owner.start(rig)
-    yield owner
-    await rig.close()
-    await owner.stop()
+owner = owner_fixture(Owner, public=True)
 
 
 @pytest.fixture

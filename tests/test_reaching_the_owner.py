@@ -7,6 +7,7 @@ import re
 import pytest
 from standardwebhooks import Webhook
 
+from tests.owners import owner_fixture
 from tests.owners.telegram import Owner
 from tests.rig import HOOK, OPS, SAY, SHOP, steps, until
 from tests.standins.model import Hang, Say, Use
@@ -24,13 +25,7 @@ def refund_the_events_order(seen):
     return Use(("refund", {"order": order[1]})) if order and not seen.step else Say("Done.")
 
 
-@pytest.fixture
-async def owner(rig):
-    owner = Owner()
-    await owner.start(rig)
-    yield owner
-    await rig.close()
-    await owner.stop()
+owner = owner_fixture(Owner)
 
 
 async def test_a_message_is_signed_and_keeps_its_id_through_retries(rig, world):

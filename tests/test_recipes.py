@@ -6,9 +6,9 @@ import json
 import re
 from pathlib import Path
 
-import pytest
 from aiohttp import web
 
+from tests.owners import owner_fixture
 from tests.owners.telegram import Owner
 from tests.rig import until
 from tests.servers.dovecot import Mailbox, mail
@@ -21,13 +21,7 @@ CONFIG = Path(__file__).parents[1] / "config"
 REACHES_THE_WORLD = '[agents.main]\nprivate_hosts = ["127.0.0.1"]'
 
 
-@pytest.fixture
-async def owner(rig):
-    owner = Owner()
-    await owner.start(rig)
-    yield owner
-    await rig.close()
-    await owner.stop()
+owner = owner_fixture(Owner)
 
 
 async def cook(rig, owner, name, changes=()):

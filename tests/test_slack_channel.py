@@ -6,6 +6,7 @@ import re
 import pytest
 from aiohttp import web
 
+from tests.owners import owner_fixture
 from tests.owners.slack import Owner
 from tests.rig import HOOK, OPS, SAY, SHOP, steps, until
 from tests.standins.model import Say, Use
@@ -15,13 +16,7 @@ BOTH = '[owner]\nchannels = ["phone", "ops"]'
 REFUND = steps(Use(("refund", {"order": "A-1"})), Say("Refunded."))
 
 
-@pytest.fixture
-async def owner(rig):
-    owner = Owner()
-    await owner.start(rig)
-    yield owner
-    await rig.close()
-    await owner.stop()
+owner = owner_fixture(Owner)
 
 
 @pytest.fixture

@@ -2,19 +2,12 @@
 
 import pytest
 
+from tests.owners import owner_fixture
 from tests.owners.voice import Owner
 from tests.rig import HOOK, OPS, SAY, SHOP, until
 from tests.standins.model import Say, Use
 
-
-@pytest.fixture
-async def owner(rig):
-    rig.go_public()
-    owner = Owner()
-    await owner.start(rig)
-    yield owner
-    await rig.close()
-    await owner.stop()
+owner = owner_fixture(Owner, public=True)
 
 
 def refund(order):

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import pytest
+
 from tests.rig import until
 
 
@@ -63,3 +65,19 @@ class BaseOwner:
             return next((m for m in reversed(await self.shown()) if words in m.text), None)
 
         return await until(found)
+
+
+def owner_fixture(make, public=False):
+    """With `public`, the service can call the daemon back."""
+
+    @pytest.fixture
+    async def fixture(rig):
+        owner = make()
+        if public:
+            rig.go_public()
+        await owner.start(rig)
+        yield owner
+        await rig.close()
+        await owner.stop()
+
+    return fixture

@@ -8,18 +8,17 @@ import click
 
 from wakeful.cli import client
 from wakeful.cli.output import json_option, local_time, show, table
-from wakeful.core.conversation import Json
 from wakeful.core.errors import Fatal
 from wakeful.home.folder import Home
 from wakeful.learning.memory import operations
 from wakeful.learning.memory.entries import KINDS
 from wakeful.learning.memory.folder import Change, Memory
+from wakeful.store.views import Document
 
 if TYPE_CHECKING:
     from wakeful.learning.memory.recalling import Recall
 
 commands = click.Group()
-Document = dict[str, Json]
 limit_option = click.option("--limit", type=click.IntRange(1), default=200, show_default=True)
 
 

@@ -7,13 +7,11 @@ from textwrap import indent
 from wakeful.cli import story
 from wakeful.cli.output import table
 from wakeful.cli.story import model_calls
-from wakeful.core.conversation import Json
+from wakeful.core.story import Document
 from wakeful.core.text import compact, dollars, exact, shorten
 from wakeful.evals.improving import Proposal
 from wakeful.evals.instructions import Change
 from wakeful.evals.suite import Score
-
-Document = dict[str, Json]
 
 
 def walk(run: Document, chars: int) -> str:

@@ -16,10 +16,10 @@ from aiohttp import web
 from pydantic import TypeAdapter
 
 from wakeful.core.conversation import Json
+from wakeful.store.views import Document
 from wakeful.web import door, shapes
 
 SCHEMAS = "#/components/schemas/{model}"
-Document = dict[str, Json]
 
 
 def describe(routes: Iterable[web.AbstractRoute]) -> Document:

@@ -107,7 +107,7 @@ class Recall:
         last = db.value("SELECT max(id) FROM journal") or 0
         if cursor == last:
             return False
-        if cursor >= last:  # it is another database now
+        if cursor > last:  # it is another database now
             cursor = 0
         days = defaultdict[str, list[Doc]](list)
         for row in db.rows(FINISHED, cursor, cursor + BATCH):
