@@ -18,6 +18,7 @@ from wakeful.plugin.mail.account import Account, Server
 from wakeful.plugin.threads import in_thread
 
 T = TypeVar("T")
+LONGEST_IDLE_S = 29 * 60  # a server may drop a client that idles for longer
 PASSING = re.compile(r"\[(UNAVAILABLE|INUSE|LIMIT|SERVERBUG)\]|(?i:too many|try again|throttl)")
 
 
@@ -76,7 +77,7 @@ class Connection:
             loop, stirred = asyncio.get_running_loop(), asyncio.Event()
             loop.add_reader(descriptor := self.client.socket().fileno(), stirred.set)
             try:
-                await port.clock.wait(stirred, port.clock.now() + seconds)
+                await port.clock.wait(stirred, port.clock.now() + min(seconds, LONGEST_IDLE_S))
             finally:
                 loop.remove_reader(descriptor)
             await self.call(self.client.idle_done)
