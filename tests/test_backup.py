@@ -330,3 +330,11 @@ async def test_what_a_cursor_finds_again_waits(rig, kind):
     assert (await rig.count("done", 2))[0]["trigger"] == "src"
     await rig.stop()
     await source.stop()
+
+
+async def test_a_folder_that_is_missing_is_not_taken_for_a_file(rig, tmp_path):
+    rig.configure()
+
+    printed = await rig.cli("backup", f"{tmp_path}/safe/")
+
+    assert printed.status == 1 and not (tmp_path / "safe").exists()

@@ -17,6 +17,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Site
 
 from wakeful.core.config import ModelConfig
+from wakeful.core.context import ONLY_JSON
 from wakeful.core.conversation import ModelTurn, Observation, Request, UserTurn
 from wakeful.core.errors import Blocked, ConfigError, ContextTooLong, Unavailable
 from wakeful.models import open_model
@@ -170,6 +171,14 @@ async def test_a_call_fits_its_schema_and_is_not_made_twice(local):
     assert not second.calls
 
 
+async def test_an_answer_that_must_be_json_is(local):
+    schema = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
+    request = asking("Is snow white?", [], 60)
+    request.system = ONLY_JSON + json.dumps(schema)
+
+    jsonschema.validate(json.loads((await local().reply(request)).text), schema)
+
+
 async def test_a_model_whose_template_takes_tools_is_given_them_that_way(local, tmp_path):
     template = (
         "{% if tools %}{{ tools | tojson }}{% endif %}{% for m in messages %}"
@@ -228,6 +237,8 @@ async def test_the_server_is_private_and_refuses_too_long_a_prompt(local):
 DAEMON = """
 import sys, time, uvloop
 from wakeful.core.config import ModelConfig
+import json
+from wakeful.core.context import ONLY_JSON
 from wakeful.core.conversation import Request, UserTurn
 from wakeful.models import open_model
 
@@ -315,7 +326,7 @@ async def test_bad_names_and_files_are_explained(local, folder, cache, tmp_path)
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "xllamacpp", None)
-    with pytest.raises(ConfigError, match=r"pip install '\.\[local\]'"):
+    with pytest.raises(ConfigError, match=r"pip install -e '\.\[local\]'"):
         open_model(settings())
 
 

@@ -258,7 +258,7 @@ async def test_without_the_extra_the_owner_is_told_how_to_install_it(rig, tmp_pa
     (tmp_path / "mcp.py").write_text("raise ModuleNotFoundError(name='mcp')")
     await rig.spawn(OPS, by_script("cat"), env={"PYTHONPATH": str(tmp_path)})
 
-    assert "pip install '.[mcp]'" in (await rig.told("alert"))[0]
+    assert "pip install -e '.[mcp]'" in (await rig.told("alert"))[0]
 
 
 async def test_another_agent_reaches_the_owner_and_can_approve_nothing(rig):

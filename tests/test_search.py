@@ -270,7 +270,7 @@ def test_without_the_extra_it_says_once_what_to_install(path, monkeypatch, caplo
             index.put("memory/a", "1", docs("apple"))
             assert (index.embed(5), found(index, "apple")) == (0, ["apple"])
     (warning,) = caplog.messages
-    assert "pip install '.[embeddings]'" in warning
+    assert "pip install -e '.[embeddings]'" in warning
 
 
 @pytest.mark.timeout(900)  # The first run on a machine downloads 23 MB.

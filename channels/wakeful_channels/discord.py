@@ -42,6 +42,7 @@ NEW_TOKEN = "reset the token on the application's Bot page"
 NO_INTENT = "turn on Message Content Intent on the application's Bot page"
 FIXES = {  # by the code of an error, or of a closed connection
     4004: NEW_TOKEN,
+    **dict.fromkeys(range(4010, 4014), "Discord refuses this way of connecting; upgrade wakeful"),
     4014: NO_INTENT,
     10003: "set `chat` to the id of a channel",
     10013: "set `owner` to your user id",

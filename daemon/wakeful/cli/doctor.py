@@ -5,6 +5,8 @@ import re
 import shutil
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, cast
 from urllib.parse import urlsplit
 
@@ -75,6 +77,8 @@ async def examine(home: Home) -> list[dict[str, Json]]:
     checks |= {f"tool {name}": _tool(tool, home) for name, tool in config.tools.items()}
     checks |= {f"mcp {name}": _server(each, config, home) for name, each in config.mcp.items()}
     checks["sandbox"] = _sandbox()
+    if config.browser.model_fields_set:
+        checks["browser"] = _browser(config)
 
     async def finding(what: str, check: Awaitable[str]) -> dict[str, Json]:
         try:
@@ -117,6 +121,14 @@ async def _sandbox() -> str:
     if why := await asyncio.to_thread(sandbox.unavailable):
         return f"none, so each command will ask first: {why}"
     return "commands run in it"
+
+
+async def _browser(config: Config) -> str:
+    from wakeful.tools.browser.chromium import running
+
+    with TemporaryDirectory() as scratch:
+        async with running(config.browser.executable, Path(scratch)) as browser:
+            return f"Chromium {browser.version} starts"
 
 
 async def _server(settings: McpConfig, config: Config, home: Home) -> str:

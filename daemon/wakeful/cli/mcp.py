@@ -24,7 +24,9 @@ def mcp(home: Home, agent: str) -> None:
         from mcp.server.mcpserver import MCPServer
         from mcp.server.mcpserver.exceptions import ToolError
     except ImportError as error:
-        raise Fatal("MCP needs an extra: run `pip install '.[mcp]'` in wakeful's folder") from error
+        raise Fatal(
+            "MCP needs an extra: run `pip install -e '.[mcp]'` in wakeful's folder"
+        ) from error
     from pydantic import Field
 
     from wakeful.core.messages import GUEST

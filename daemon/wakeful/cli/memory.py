@@ -8,12 +8,12 @@ import click
 
 from wakeful.cli import client
 from wakeful.cli.output import json_option, local_time, show, table
+from wakeful.core.conversation import Document
 from wakeful.core.errors import Fatal
 from wakeful.home.folder import Home
 from wakeful.learning.memory import operations
 from wakeful.learning.memory.entries import KINDS
 from wakeful.learning.memory.folder import Change, Memory
-from wakeful.store.views import Document
 
 if TYPE_CHECKING:
     from wakeful.learning.memory.recalling import Recall

@@ -15,22 +15,24 @@ commands = click.Group()
 
 
 @commands.command()
-@click.argument("file", type=click.Path(path_type=Path), default=".")
+@click.argument("file", type=click.Path(), default=".")
 @json_option
 @click.pass_obj
-def backup(home: Home, file: Path) -> None:
+def backup(home: Home, file: str) -> None:
     """Write the home to one archive: FILE, or a new file in that folder. The daemon may run."""
     from wakeful.moving.backup import back_up
 
+    if file.endswith("/") and not Path(file).is_dir():
+        raise Fatal(f"the folder {file} does not exist")
     name = time.strftime("wakeful-%Y%m%d-%H%M%S.tar.gz")
-    to = (file / name if file.is_dir() else file).absolute()
+    to = (Path(file, name) if Path(file).is_dir() else Path(file)).absolute()
     try:
         packed = back_up(home, to)
     except Rejected as error:
         raise Fatal(str(error)) from error
     size = to.stat().st_size
     lines = [
-        f"Wrote {to}: {packed.files:,} files in {size / 2**20:,.1f} MB. It holds your secrets.",
+        f"Wrote {to}: {packed.files:,} files in {size / 1000:,.0f} KB. It holds your secrets.",
         *(f"Left out {visible(name)}: {why}" for name, why in packed.left.items()),
     ]
     document = {"file": str(to), "files": packed.files, "bytes": size, "left": packed.left}

@@ -9,6 +9,7 @@ import click
 
 from wakeful.cli import client, story
 from wakeful.cli.output import json_option, local_time, show, table
+from wakeful.core.conversation import Document
 from wakeful.core.errors import Fatal
 from wakeful.core.text import dollars
 from wakeful.home.folder import Home
@@ -29,7 +30,7 @@ def _limit(limit: int | None) -> int:
 @click.pass_obj
 def status(home: Home) -> None:
     """Whether it runs, what waits for you, what is down and what it has cost."""
-    found: views.Document = client.read(home, views.status) | {"running": False}
+    found: Document = client.read(home, views.status) | {"running": False}
     with suppress(client.Unreachable):
         found = client.call(home, "GET", "status") | {"running": True}
 
@@ -101,7 +102,7 @@ def questions(home: Home) -> None:
     """What waits for your answer."""
     found = client.read(home, views.list_questions)
 
-    def text(question: views.Document) -> str:
+    def text(question: Document) -> str:
         until = question["expires_at"] and f", until {local_time(question['expires_at'])}"
         head = f"{question['id']}  ({question['kind']}, run {question['run']}{until or ''})"
         lines = [head, question["text"]]
@@ -120,7 +121,7 @@ def messages(home: Home, limit: int | None) -> None:
     """The latest reports, questions and alerts, and where each went."""
     found = client.read(home, views.list_messages, _limit(limit))
 
-    def text(message: views.Document) -> str:
+    def text(message: Document) -> str:
         went = ", ".join(f"{channel}: {state}" for channel, state in message["channels"].items())
         run = f" of run {message['run']}" if message["run"] else ""
         head = f"{local_time(message['created_at'])}  {message['kind']}{run} ({went})"
@@ -141,7 +142,7 @@ def cost(home: Home, days: int, by: costs.Grouping | None) -> None:
     wanted = [by] if by else GROUPINGS
     found = client.read(home, lambda db: {what: costs.by(db, what, days) for what in wanted})
 
-    def cells(row: views.Document, what: str) -> Iterator[object]:
+    def cells(row: Document, what: str) -> Iterator[object]:
         yield from (row[what] or "(other)", dollars(row["usd"]), f"{row['model_calls']:,}")
         yield f"{row['input'] + row['cache_read'] + row['cache_write']:,}"
         yield f"{row['output']:,}"

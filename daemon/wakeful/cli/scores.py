@@ -7,7 +7,7 @@ from textwrap import indent
 from wakeful.cli import story
 from wakeful.cli.output import table
 from wakeful.cli.story import model_calls
-from wakeful.core.story import Document
+from wakeful.core.conversation import Document
 from wakeful.core.text import compact, dollars, exact, shorten
 from wakeful.evals.improving import Proposal
 from wakeful.evals.instructions import Change

@@ -3,7 +3,8 @@
 from textwrap import indent
 
 from wakeful.cli.output import local_time
-from wakeful.core.story import TAINTED, TAINTED_UNSEEN, Document, moment, standing
+from wakeful.core.conversation import Document
+from wakeful.core.story import TAINTED, TAINTED_UNSEEN, moment, standing
 from wakeful.core.text import dollars
 
 __all__ = ["line", "standing", "tell"]

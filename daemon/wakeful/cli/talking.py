@@ -11,11 +11,12 @@ import click
 from wakeful.cli import story
 from wakeful.cli.client import Unreachable, call
 from wakeful.cli.output import json_option, say, show, wants_json
+from wakeful.core.conversation import Document
 from wakeful.core.errors import Fatal
 from wakeful.core.messages import TERMINAL
 from wakeful.core.text import exact, shorten
 from wakeful.home.folder import Home
-from wakeful.store.views import LIVE, Document
+from wakeful.store.views import LIVE
 
 commands = click.Group()
 agent_option = click.option("--agent", help="Default: main.")

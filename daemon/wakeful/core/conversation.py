@@ -6,6 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from wakeful.core.records import record
 
 Json = Any
+Document = dict[str, Json]
 
 Stop = Literal[
     "done",  # the turn ended with text, or with nothing

@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 from wakeful.core import journal as j
+from wakeful.core import stepping
 from wakeful.core.context import own_words
 from wakeful.core.conversation import Call, ModelTurn, Observation
-from wakeful.core.flow import STEP, outcome_of, result_of
+from wakeful.core.flow import STEP
 from wakeful.core.run import Context, Flow, OpenCall, Run, Trouble, Used
 from wakeful.core.text import compact, tagged
 
@@ -52,7 +53,9 @@ def apply(run: Run, entry: j.Entry) -> None:
         case j.Intent():
             call = run.calls[entry.call]
             call.intent, call.running = entry, True
-            run.made = {key: old for key, old in run.made.items() if _still_stands(old, entry)}
+            run.made = {
+                key: old for key, old in run.made.items() if stepping.still_stands(old, entry)
+            }
         case j.Postponed():
             call = run.calls[entry.call]
             call.running, call.until = False, entry.until
@@ -76,9 +79,9 @@ def apply(run: Run, entry: j.Entry) -> None:
         case j.Adopted():
             run.adopted, run.flow = entry, Flow(entry)
         case j.Stepped() if run.flow:
-            _step(run, run.flow, entry)
+            stepping.step(run, run.flow, entry)
         case j.HandedOver() if run.flow:
-            _hand_over(run, run.flow)
+            stepping.hand_over(run, run.flow)
         case j.Spawned():
             _spawn(run, entry)
         case j.Landed() if entry.id in run.beside:
@@ -120,39 +123,6 @@ def _propose(run: Run, proposed: j.Proposed) -> None:
         run.flow.is_under_way = True
 
 
-def _step(run: Run, flow: Flow, stepped: j.Stepped) -> None:
-    step = flow.steps[flow.at]
-    if stepped.was_made:
-        flow.so_far.append(result_of(run, flow))
-        flow.last_words = outcome_of(run)[1] if "prompt" in step and "output" not in step else ""
-    flow.calls += run.calls.values()
-    flow.item, flow.is_under_way, run.calls, run.verdicts = flow.item + 1, False, {}, {}
-    if not stepped.has_more:
-        if "id" in step and ("for_each" in step or flow.so_far):
-            flow.results[step["id"]] = flow.so_far if "for_each" in step else flow.so_far[0]
-        flow.at, flow.item, flow.items, flow.so_far = flow.at + 1, 0, None, []
-
-
-def _has_acted(run: Run, flow: Flow) -> bool:
-    """Whether the step under way has changed something, so that a retry must not make it again."""
-    changed = any(call in run.changes for call in run.calls.values())
-    return (changed or "agent" in flow.steps[flow.at]) and outcome_of(run)[0] == "ok"
-
-
-def _hand_over(run: Run, flow: Flow) -> None:
-    for call in (*flow.calls, *run.calls.values()):
-        if call.result and call.result.outcome == "ok":
-            run.made[call.key] = call
-            run.unsure.update([call.key] * call.result.high_risk)
-    run.flow, run.calls, run.verdicts = None, {}, {}
-
-
-def _still_stands(made: OpenCall, new: j.Intent) -> bool:
-    """What a workflow read is stale after any new call, and what it changed after a new change."""
-    is_change = bool(made.intent and made.intent.risk != "low")
-    return made.proposed["name"] == "notify" or (is_change and new.risk == "low")
-
-
 def _heed(run: Run, cautions: dict[str, list[str]]) -> None:
     for name, values in cautions.items():
         run.cautions[name].update(values)
@@ -169,7 +139,7 @@ def _go_on(run: Run) -> None:
     run.handoff, run.since_yes, run.trouble = None, Used(usd=run.set_aside_usd), Trouble()
     run.recent.clear()
     run.failed_checks = []
-    if (flow := run.flow) and flow.is_under_way and not _has_acted(run, flow):
+    if (flow := run.flow) and flow.is_under_way and not stepping.has_acted(run, flow):
         flow.is_under_way = False
 
 

@@ -4,11 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wakeful.core.conversation import Json
+from wakeful.core.conversation import Document, Json
 from wakeful.core.messages import CHAT
 from wakeful.core.text import compact, dollars, shorten, visible
 
-Document = dict[str, Json]
 SPEAKERS = {
     "owner": "You said",
     "report": "It was reminded",

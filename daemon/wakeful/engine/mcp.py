@@ -41,7 +41,7 @@ async def import_sdk() -> None:
         await in_thread(import_module, "wakeful.tools.mcp")
     except ImportError as error:
         raise Blocked(
-            "MCP needs an extra: run `pip install '.[mcp]'` in wakeful's folder"
+            "MCP needs an extra: run `pip install -e '.[mcp]'` in wakeful's folder"
         ) from error
 
 

@@ -29,7 +29,7 @@ def load_extra() -> None:
     try:
         import_module("wakeful.engine.spans")
     except ImportError as error:
-        fix = "run `pip install '.[otel]'` in wakeful's folder"
+        fix = "run `pip install -e '.[otel]'` in wakeful's folder"
         raise ConfigError(f"telemetry.otlp_url needs an extra: {fix}") from error
 
 

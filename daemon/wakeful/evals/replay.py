@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 from wakeful.core import folding
 from wakeful.core import journal as j
-from wakeful.core.conversation import Json
+from wakeful.core.conversation import Document
 from wakeful.core.errors import ConfigError
 from wakeful.core.flow import STEP
 from wakeful.core.run import OpenCall
@@ -18,7 +18,6 @@ from wakeful.evals.recording import Recording
 from wakeful.evals.studio import Studio
 from wakeful.evals.trace import Trace
 
-Document = dict[str, Json]
 WORDED = ("notify", "ask_owner", "plan")  # other words in these are not another path
 
 

@@ -87,7 +87,7 @@ def load_and_try(home: Home) -> Config:
     config, place = load(home), ""
     try:
         if config.browser.model_fields_set and not find_spec("playwright"):
-            raise ConfigError("browser: run pip install '.[browser]' in wakeful's folder")
+            raise ConfigError("browser: run pip install -e '.[browser]' in wakeful's folder")
         Toolbox(config, home.path)
         for name, model in config.models.items():
             if model.provider != "local":
@@ -115,19 +115,26 @@ def _plug(place: tuple[str, str], table: Json, faults: list[Fault]) -> Settings 
         faults.append((place, f"put this in a table with a name, like [{place[0]}.name]"))
         return None
     kind = str(table.get("type", ""))
-    if kind not in (known := plugins(place[0], kind)).names:
+    try:
+        plugin = _plugin(place[0], kind)
+    except ConfigError as error:
+        faults.append(((*place, "type"), str(error)))
+        return None
+    return validate(plugin, table, place, faults)
+
+
+@cache
+def _plugin(section: str, kind: str) -> type[Settings]:
+    if kind not in (known := plugins(section, kind)).names:
         problem = f"unknown type {kind!r}" if kind else "it needs a type"
-        faults.append(((*place, "type"), problem + nearest(kind, known.names)))
-    else:
-        try:
-            plugin: type[Settings] = known[kind].load()
-        except ImportError as error:
-            extra = known[kind].extras
-            fix = f"; run pip install '.[{extra[0]}]' in wakeful's folder" if extra else ""
-            faults.append(((*place, "type"), f"{error}{fix}"))
-        else:
-            return validate(plugin, table, place, faults)
-    return None
+        raise ConfigError(problem + nearest(kind, known.names))
+    try:
+        plugin: type[Settings] = known[kind].load()
+    except ImportError as error:
+        extra = known[kind].extras
+        fix = f"; run pip install -e '.[{extra[0]}]' in wakeful's folder" if extra else ""
+        raise ConfigError(f"{error}{fix}") from error
+    return plugin
 
 
 def validate(model: type[S], data: Json, place: Place, faults: list[Fault]) -> S | None:

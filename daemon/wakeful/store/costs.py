@@ -5,7 +5,7 @@ from sqlite3 import Row
 from typing import Literal
 
 from wakeful.core import journal as j
-from wakeful.core.conversation import Json
+from wakeful.core.conversation import Document, Json
 from wakeful.store import views
 from wakeful.store.db import Db, Tx
 
@@ -29,7 +29,7 @@ def ever(db: Db) -> list[Row]:
     return db.rows(f"SELECT trigger, model, {SUMS} FROM costs GROUP BY 1, 2")
 
 
-def by(db: Db, what: Grouping, days: int) -> list[views.Document]:
+def by(db: Db, what: Grouping, days: int) -> list[Document]:
     """Over the latest days that have a cost. Each grouping adds up to what the cap has counted."""
     if not (spent := views.cost(db, days)):
         return []
@@ -43,6 +43,6 @@ def by(db: Db, what: Grouping, days: int) -> list[views.Document]:
     return [_with_rate(row) for row in [*found.values(), *others]]
 
 
-def _with_rate(row: dict[str, Json]) -> views.Document:
+def _with_rate(row: dict[str, Json]) -> Document:
     prompt = row["input"] + row["cache_read"] + row["cache_write"]
     return row | {"cache_hit_rate": row["cache_read"] / prompt if prompt else None}

@@ -4,12 +4,11 @@ import re
 from dataclasses import asdict
 from sqlite3 import Row
 
-from wakeful.core.conversation import Json
+from wakeful.core.conversation import Document
 from wakeful.core.text import iso
 from wakeful.store import inbox, journal, outbox, projects, questions, runs, tallies
 from wakeful.store.db import Db
 
-Document = dict[str, Json]
 LIVE = runs.LIVE
 STATUSES = (*LIVE, "done", "failed", "stopped")
 RUN_FIELDS = (

@@ -21,7 +21,7 @@ def opened(content: bytes) -> Iterator["PdfReader"]:
         from pypdf import PdfReader
     except ImportError as error:
         raise Rejected(
-            "reading a PDF needs an extra: run `pip install '.[pages]'` in wakeful's folder"
+            "reading a PDF needs an extra: run `pip install -e '.[pages]'` in wakeful's folder"
         ) from error
     try:
         yield PdfReader(io.BytesIO(content))

@@ -5,13 +5,13 @@ from datetime import datetime
 from itertools import islice
 
 from wakeful.core.config import Config
+from wakeful.core.conversation import Document
 from wakeful.core.messages import SCHEDULE
 from wakeful.core.text import iso
 from wakeful.engine.ports import Ports
 from wakeful.plugin import Trigger
 from wakeful.store import inbox, kept, schedules, views
 from wakeful.store.db import Db
-from wakeful.store.views import Document
 from wakeful.web.overview import condition, troubles_in
 
 FIRES, MISSES = 3, 20

@@ -5,10 +5,10 @@ import json
 from collections.abc import Iterator
 
 from wakeful.core import story
+from wakeful.core.conversation import Document
 from wakeful.core.text import iso
 from wakeful.store import views
 from wakeful.store.db import Db
-from wakeful.store.views import Document
 from wakeful.store.writer import Store
 from wakeful.web.prose import with_prose
 

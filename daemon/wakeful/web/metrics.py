@@ -9,6 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, Pro
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.exposition import choose_encoder
 
+from wakeful.core.conversation import Document
 from wakeful.core.messages import PROJECT, SCHEDULE
 from wakeful.engine.ledger import day_of
 from wakeful.engine.supervision import Supervisor
@@ -87,7 +88,7 @@ class Metrics:
                 if entry["outcome"] == "ok" or entry["seconds"]:
                     self._tool_s.observe(entry["seconds"])
 
-    def _gauges(self, status: views.Document) -> Iterator[Metric]:
+    def _gauges(self, status: Document) -> Iterator[Metric]:
         ports, config = self._supervisor.ports, self._store.config
         today = day_of(self._store.clock.local(config.zone))
         for name, about, value in (

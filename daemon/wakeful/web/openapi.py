@@ -15,8 +15,7 @@ from importlib.metadata import version
 from aiohttp import web
 from pydantic import TypeAdapter
 
-from wakeful.core.conversation import Json
-from wakeful.store.views import Document
+from wakeful.core.conversation import Document, Json
 from wakeful.web import door, shapes
 
 SCHEMAS = "#/components/schemas/{model}"

@@ -2,13 +2,13 @@
 
 from datetime import datetime, timedelta
 
+from wakeful.core.conversation import Document
 from wakeful.core.text import iso
 from wakeful.engine.ledger import day_of
 from wakeful.engine.ports import Ports
 from wakeful.engine.supervision import Supervisor
 from wakeful.store import outbox, views
 from wakeful.store.db import Db
-from wakeful.store.views import Document
 
 DAYS = 30
 

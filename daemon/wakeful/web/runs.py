@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 from aiohttp import web
 from pydantic import Field
 
+from wakeful.core.conversation import Document
 from wakeful.core.errors import Rejected
 from wakeful.core.settings import Settings
 from wakeful.engine import router
@@ -101,8 +102,8 @@ class Runs:
         return web.json_response(await self._store.read(views.list_projects))
 
     async def _follow(
-        self, request: web.Request, asked: Following, is_news: Callable[[views.Document], bool]
-    ) -> views.Document:
+        self, request: web.Request, asked: Following, is_news: Callable[[Document], bool]
+    ) -> Document:
         """The run, once there is news of it, it has ended, or the wait is over."""
         id, moved = request.match_info["id"], asyncio.Event()
         until = asyncio.get_running_loop().time() + asked.wait

@@ -8,6 +8,7 @@ from aiohttp import web
 from pydantic import StringConstraints
 
 from wakeful.core import journal as j
+from wakeful.core.conversation import Document
 from wakeful.core.errors import Rejected
 from wakeful.core.settings import Settings
 from wakeful.core.text import nearest
@@ -129,7 +130,7 @@ class Talk:
             raise Rejected(f"there is no agent {name!r}{nearest(name, agents)}")
 
 
-def _with_prose(messages: list[views.Document]) -> list[views.Document]:
+def _with_prose(messages: list[Document]) -> list[Document]:
     from wakeful.web.prose import with_prose
 
     return with_prose(messages)

@@ -4,9 +4,9 @@ import asyncio
 import sys
 
 from wakeful.core import story
+from wakeful.core.conversation import Document
 from wakeful.store import runs, views
 from wakeful.store.db import Db
-from wakeful.store.views import Document
 from wakeful.store.writer import Store
 from wakeful.web.prose import prose
 

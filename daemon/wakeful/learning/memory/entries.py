@@ -20,7 +20,7 @@ KINDS = {USER: "user", FACTS: "fact", LESSONS: "lesson", HELD: "quarantine"}
 BOUNDS = {USER: 2000, FACTS: 3000}  # characters in a prompt
 LEARNED_SHARE = 0.25  # of that, which the owner's own lines do not take from learned ones
 LEARNED = "Learned"  # the heading of new entries, in a file that has headings
-MARK = re.compile(r"<!--((?: \w+=\S*)+) -->")
+MARK = re.compile(r"<!--((?:\s+\w+=\S*)+)\s+-->")
 BULLET = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)])(?:\s+|$)")
 HEADING = re.compile(r"#{1,6}\s+(.*)")
 ORDER = re.compile(

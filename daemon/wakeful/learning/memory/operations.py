@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
+from wakeful.core.conversation import Document
 from wakeful.core.errors import Rejected
 from wakeful.core.text import new_id
 from wakeful.learning.memory.entries import FACTS, HELD, KINDS, LESSONS, USER, Entry
@@ -11,7 +12,6 @@ from wakeful.learning.memory.folder import Change, Memory
 from wakeful.learning.memory.forgetting import traces
 from wakeful.store import kept
 from wakeful.store.db import Db
-from wakeful.store.views import Document
 
 OWNER = "owner"
 

@@ -83,7 +83,7 @@ class Model:
 
     def _start(self) -> None:
         if not all(map(find_spec, EXTRA)):
-            raise Unavailable("run pip install '.[embeddings]' in wakeful's folder")
+            raise Unavailable("run pip install -e '.[embeddings]' in wakeful's folder")
         from wakeful.models.local.cache import folder as models
 
         folder = self._folder or models() / self._name.replace("/", "--")

@@ -11,6 +11,7 @@ import re
 import secrets
 from collections.abc import Sequence
 
+from wakeful.core.context import ONLY_JSON
 from wakeful.core.conversation import Call, Json, Reply, Request, Stop, Usage
 from wakeful.models.local.exchanges import dump, exchanges
 from wakeful.models.local.server import Completion, Server
@@ -78,6 +79,10 @@ class Step:
 
     async def _answer(self) -> Reply:
         ask, failed = self._now.results_last(), [seen.is_error for seen in self._now.seen]
+        if schema := re.search(f"(?m)^{ONLY_JSON}(.*)", self._request.system):
+            prompt = await self._prompt(self._request.system, ask)
+            answer = await self._complete(prompt, LONGEST_CALL, json_schema=json.loads(schema[1]))
+            return self._ending(answer.stop, answer.text.strip())
         if failed:
             ask += f"\n\n{REPORT_FAILURE if any(failed) else REPORT}"
         elif ask != self._now.task:

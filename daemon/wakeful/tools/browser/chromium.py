@@ -66,6 +66,9 @@ async def running(executable: str | None, scratch: Path) -> AsyncIterator[Browse
                 timeout=60_000,
             )
         except Error as error:
+            if "sandboxing failed" in error.message:  # whose own advice is to turn the sandbox off
+                fix = "the owner must allow user namespaces, as docs/browser.md says"
+                raise Rejected(f"Chromium sandboxing failed: {fix}") from error
             raise Rejected(f"{program} does not start: {shorten(error.message, 1500)}") from error
         try:
             yield browser
