@@ -11,7 +11,7 @@ from wakeful.core.conversation import Json
 from wakeful.core.errors import Rejected
 from wakeful.core.run import Run
 from wakeful.core.text import tagged
-from wakeful.engine import posting
+from wakeful.engine import footprint, posting
 from wakeful.engine.kits import Kit
 from wakeful.engine.open_run import OpenRun
 from wakeful.engine.ports import Ports
@@ -105,6 +105,7 @@ class Remembering(Supplier):
             await self.store.insist(lambda tx: self.later(tx, key, tx.now))
         else:
             await self.close()
+            await asyncio.to_thread(footprint.give_back)
 
     def searcher(self) -> "Recall":
         from wakeful.learning.memory.recalling import Recall
