@@ -135,7 +135,7 @@ def _same(given: str, expected: str) -> bool:
 
 
 def _text(header: str) -> str:
-    return header.encode(errors="replace").decode()
+    return header if header.isascii() else header.encode(errors="replace").decode()
 
 
 def _fields(form: Mapping[str, list[str]]) -> Json:

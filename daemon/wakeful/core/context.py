@@ -30,6 +30,7 @@ you will need there: what you have found, what is left to do, and any names, num
 MOST_TOKENS = 150_000  # a longer context costs more each step than a new one does
 MOST_CHARS = 20_000
 LEAST_EVENT_CHARS = 300
+DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 STALE_STATUS_S = 600
 
 
@@ -73,7 +74,8 @@ def status_line(run: Run, agent: AgentConfig, now: datetime) -> str:
         if (last.status and is_fresh) if isinstance(last, UserTurn) else run.reply:
             return ""
     steps, usd = agent.max_steps - used.steps, dollars(max(0, agent.max_usd - used.usd))
-    return f"[{now:%a %Y-%m-%d %H:%M} {now.tzinfo}; {steps} steps and {usd} left]"
+    when = f"{DAYS[now.weekday()]} {now.isoformat(' ')[:16]}"  # strftime takes five times as long
+    return f"[{when} {now.tzinfo}; {steps} steps and {usd} left]"
 
 
 def _has_too_much_media(context: Context) -> bool:

@@ -323,11 +323,16 @@ Entry = (
     | Finished
 )
 KINDS: dict[str, type[Entry]] = {kind.__name__.lower(): kind for kind in get_args(Entry)}
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 def dump(entry: Entry) -> str:
-    return _encode({"type": type(entry).__name__.lower(), **vars(entry)})
+    import pydantic_core  # which the commands that only read do without
+
+    fields = {"type": type(entry).__name__.lower(), **vars(entry)}
+    try:
+        return pydantic_core.to_json(fields).decode()
+    except pydantic_core.PydanticSerializationError:  # a lone surrogate, which only this can write
+        return json.dumps(fields, separators=(",", ":"))
 
 
 def parse(fields: dict[str, Json]) -> Entry:

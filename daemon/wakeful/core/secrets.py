@@ -14,7 +14,8 @@ class Secrets:
         spellings = {
             spelling
             for value in self.values
-            for spelling in (value, json.dumps(value)[1:-1], quote(value, ""), quote_plus(value))
+            for escaped in (json.dumps(value), json.dumps(value, ensure_ascii=False))
+            for spelling in (value, escaped[1:-1], quote(value, ""), quote_plus(value))
         }
         self._spellings = sorted(spellings, key=len, reverse=True)
 

@@ -65,8 +65,9 @@ def invite(app: web.Application, url: str) -> None:
 
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
-    for name, value in dashboard.HEADERS.items():
-        response.headers.setdefault(name, value)
+    if not (response.status == 202 and request.path.startswith("/hooks/")):  # a bare receipt
+        for name, value in dashboard.HEADERS.items():
+            response.headers.setdefault(name, value)
 
 
 def _guard(door: Door, api: Api) -> Middleware:
