@@ -262,12 +262,19 @@ class Rig:
     ):
         if sections or options:
             self.configure(*sections, **options)
+        before = self.process and self.process.pid
         with self.log.open("ab") as log:
             argv = [*program, "--home", self.home.path, "serve"]
             self.process = await asyncio.create_subprocess_exec(
                 *argv, stderr=log, env=environment(**env or {}), cwd=self.home.path.parent
             )
-        await until(lambda: self.home.daemon() or self.process.returncode is not None)
+        # For a moment the lock is held, and still has the address of a daemon that was killed.
+        await until(
+            lambda: (
+                (self.home.daemon() or {}).get("pid") not in (None, before)
+                or self.process.returncode is not None
+            )
+        )
         assert self.process.returncode is None, self.log.read_text()
         self.url = self.home.daemon()["url"]
 

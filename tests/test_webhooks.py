@@ -152,7 +152,7 @@ async def test_json_forms_and_text_are_read_as_sent(rig, content_type, body, pay
         (b'{"a": [1e999]}', 400, "not valid JSON"),
         (b" " * (25 * 2**20 + 1), 413, "over 25 MB"),
     ],
-    ids=["comma", "deep", "nan", "large"],
+    ids=["comma", "deep", "nan", "infinite", "large"],
 )
 async def test_a_bad_body_is_refused_with_its_cause(rig, body, status, cause):
     await rig.start(HOOK)

@@ -1,7 +1,7 @@
 """What `replay`, `eval` and `improve` share: their options, and the studio that they work in."""
 
 from collections.abc import Awaitable, Callable
-from signal import SIGINT, SIGTERM, raise_signal
+from signal import SIGTERM
 from threading import current_thread, main_thread
 from typing import TYPE_CHECKING, TypeVar
 
@@ -68,8 +68,8 @@ def in_studio(
         studio.use(model)
 
     async def main() -> T:
-        if current_thread() is main_thread():  # so that it cleans up, as after Ctrl-C
-            asyncio.get_running_loop().add_signal_handler(SIGTERM, raise_signal, SIGINT)
+        if current_thread() is main_thread() and (task := asyncio.current_task()):
+            asyncio.get_running_loop().add_signal_handler(SIGTERM, task.cancel)  # to clean up
         try:
             return await work(studio)
         finally:
@@ -77,6 +77,8 @@ def in_studio(
 
     try:
         return asyncio.run(main()), studio.usd
+    except asyncio.CancelledError:
+        raise Fatal(f"It was ended. {spent(studio.usd)}") from None
     except (Fatal, KeyboardInterrupt):
         say(spent(studio.usd), err=True)
         raise

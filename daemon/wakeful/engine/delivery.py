@@ -145,6 +145,7 @@ class Courier:
                 marked = replace(part, text=REPEAT * doubts + part.text)
                 ref = await self._guarded(channel.send(marked, self.link))
             except Rejected as error:
+                await store.insist(outbox.update, ids, doubts=doubts)
                 return await store.insist(
                     failover.give_up, self._name, ids, str(error), self._health.working()
                 )

@@ -167,7 +167,12 @@ class Server:
         # The gate may have judged by a list from before a restart.
         if [self._connected_by, (self._listing or {}).get(own)] != as_judged:
             raise Secondhand("the tool has just changed")
-        return await self._connection.call(own, args, context.takes)
+        from wakeful.tools.mcp import Unreachable
+
+        try:
+            return await self._connection.call(own, args, context.takes)
+        except Unreachable as error:  # the listener is about to find that out
+            raise Secondhand(str(error)) from error
 
     def _log(self, line: str) -> str:
         line = shorten(self._store.config.secrets.redact(line), 500)

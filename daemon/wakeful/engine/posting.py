@@ -106,7 +106,9 @@ def delivered(
     # Another bot or chat numbers its messages afresh, and then the old ones cannot be reached.
     namesakes = outbox.sent_as(tx, outbox.get(tx, ids[0])["channel"], ref)
     outbox.update(tx, [row["id"] for row in namesakes], ref=None, shown=None, is_stale=0)
-    outbox.update(tx, ids, state="sent", sent_at=tx.now, ref=ref, thread=thread, shown=shown)
+    outbox.update(
+        tx, ids, state="sent", sent_at=tx.now, doubts=0, ref=ref, thread=thread, shown=shown
+    )
     for row in (outbox.get(tx, id) for id in ids):
         if row["answer"]:  # while it was on its way
             outbox.update(tx, [row["id"]], is_stale=shown is not None)

@@ -28,6 +28,10 @@ MOST_IMAGES = 4
 LONGEST_PAUSE_S = 300
 
 
+class Unreachable(Unavailable):
+    """The whole server is, and not only one of its tools."""
+
+
 class Connection:
     """It has no callback for sampling, elicitation or roots, so the SDK refuses them."""
 
@@ -118,7 +122,7 @@ def _meaning(error: MCPError) -> Exception:
     if isinstance(cause, transports.Refused):
         return cause.meaning if cause.status < 500 else Uncertain(str(cause))
     if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
-        return Unavailable(f"cannot connect: {describe(cause)}")
+        return Unreachable(f"cannot connect: {describe(cause)}")
     if isinstance(error, SessionNotFoundError):
         return Unavailable("it has forgotten this connection")
     if isinstance(error, ConnectionClosedError):
