@@ -12,6 +12,7 @@ from wakeful.engine import posting
 from wakeful.plugin import Tool
 from wakeful.store import timers
 from wakeful.store.db import Tx
+from wakeful.store.writer import is_out_of_room
 
 if TYPE_CHECKING:
     from wakeful.engine.kits import Kit
@@ -77,7 +78,10 @@ class Suppliers:
             try:
                 await supplier.chore(rest)
             except Exception as error:  # its backstop tries it again
-                log.exception("chore %s broke", key)
+                if not is_out_of_room(error):
+                    log.exception("chore %s broke", key)
+                elif supplier.store.is_full:
+                    return  # of which the owner hears once
                 text = f"wakeful's own work on {name} failed, and is put off: {describe(error)}"
                 await supplier.store.insist(posting.alert_daily, f"chore:{name}", text)
             else:

@@ -1,6 +1,7 @@
 """The one writer. It commits whatever is waiting as one transaction, so writes share an fsync."""
 
 import asyncio
+import errno
 import sqlite3
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
@@ -29,8 +30,9 @@ class CannotStore(Unavailable):
     """The disk is full or failing. Nothing of the write was kept."""
 
 
-def _is_out_of_room(error: Exception) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in NO_ROOM
+def is_out_of_room(error: Exception) -> bool:
+    is_a_files = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return is_a_files or getattr(error, "sqlite_errorcode", 0) & 0xFF in NO_ROOM
 
 
 class Connection(aiosqlite.Connection):
@@ -138,7 +140,7 @@ class Store:
                     tx = Tx(connection, self.clock.now(), self.config)
                     outcomes.append((tx, change(tx)))
         except Exception as error:
-            if _is_out_of_room(error):
+            if isinstance(error, sqlite3.Error) and is_out_of_room(error):
                 raise
             changed_before = connection.total_changes
             with connection:
@@ -152,7 +154,7 @@ class Store:
         try:
             outcome: tuple[Tx | None, Any] = tx, change(tx)
         except Exception as error:  # one bad write fails alone, and its caller hears why
-            if _is_out_of_room(error):
+            if isinstance(error, sqlite3.Error) and is_out_of_room(error):
                 raise
             connection.execute("ROLLBACK TO change")
             outcome = None, error
